@@ -1,0 +1,84 @@
+package dispatch
+
+import (
+	"time"
+
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Properties by which a producer sets a topic's retained message, and a subscriber knows it.
+const (
+	retainProperty   = "ActiveMQ.Retain"
+	retainedProperty = "ActiveMQ.Retained"
+)
+
+// Recovery says which recent messages a topic replays to a retroactive
+// subscriber: the newest that fit every bound that is set. With none set, only
+// the retained message is replayed. The last image is a Count of 1.
+type Recovery struct {
+	Count int
+	Bytes int64
+	Age   time.Duration
+}
+
+// History is what one topic remembers for retroactive subscribers. The zero value is empty.
+type History struct {
+	retained    *segment.Message
+	recent      []remembered
+	recentBytes int64
+}
+
+type remembered struct {
+	message *segment.Message
+	at      time.Time
+}
+
+// Add remembers a message as far as the policy asks. One with ActiveMQ.Retain
+// becomes the retained message instead, or clears it if it has no body.
+func (h *History) Add(m *segment.Message, policy Recovery, now time.Time) {
+	if retain, ok := m.Properties.Get(retainProperty); ok && retain.String() == "true" {
+		h.retained = nil
+		if len(m.Body) > 0 {
+			marked := *m
+			marked.Properties = m.Properties.Without(retainProperty).With(retainedProperty, segment.Value{Type: segment.Bool, Number: 1})
+			h.retained = &marked
+		}
+	} else if policy != (Recovery{}) {
+		h.recent = append(h.recent, remembered{m, now})
+		h.recentBytes += int64(m.Size())
+		h.Trim(policy, now)
+	}
+}
+
+// Trim forgets what the policy no longer covers.
+func (h *History) Trim(policy Recovery, now time.Time) {
+	for len(h.recent) > 0 && (policy == Recovery{} ||
+		policy.Count > 0 && len(h.recent) > policy.Count ||
+		policy.Bytes > 0 && h.recentBytes > policy.Bytes ||
+		policy.Age > 0 && now.Sub(h.recent[0].at) > policy.Age) {
+		h.recentBytes -= int64(h.recent[0].message.Size())
+		h.recent[0] = remembered{}
+		h.recent = h.recent[1:]
+	}
+}
+
+// Replay returns the retained message and then the recent ones, oldest first.
+func (h *History) Replay(policy Recovery, now time.Time) []*segment.Message {
+	h.Trim(policy, now)
+	var messages []*segment.Message
+	if h.retained != nil {
+		messages = append(messages, h.retained)
+	}
+	for _, r := range h.recent {
+		messages = append(messages, r.message)
+	}
+	return messages
+}
+
+// Size returns the memory that the remembered messages occupy.
+func (h *History) Size() int64 {
+	if h.retained != nil {
+		return h.recentBytes + int64(h.retained.Size())
+	}
+	return h.recentBytes
+}
