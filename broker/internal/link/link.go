@@ -1,0 +1,110 @@
+// Package link is the conversation between an instance's sessions and the
+// shard: batches of commands one way and of events the other. It is a function
+// call at home and a TCP connection to a peer, and neither end can tell which.
+//
+// An instance numbers its commands and keeps each until it is confirmed. On a
+// new link it describes its connections in a Resume and sends the unconfirmed
+// commands again; the shard's memory of the numbers makes them take effect once.
+package link
+
+import (
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Uplink carries commands to the shard. It never blocks, and owns what it is given.
+type Uplink func(Commands)
+
+// Downlink carries events to an instance's sessions. It never waits for a client.
+type Downlink func(Events)
+
+// Commands is one batch from an instance.
+type Commands struct {
+	Resume *Resume // in the first batch of a link, and only there
+	List   []Command
+}
+
+// Resume is what the shard has confirmed to an instance so far, on any link.
+type Resume struct {
+	// High is the last number used. Those up to it that the batch does not list are finished.
+	High        uint64
+	Connections []ResumedConnection
+}
+
+// ResumedConnection is a connection with what it holds.
+type ResumedConnection struct {
+	Connect   *Connect
+	Unflushed int // bytes of deliveries not yet written to the client
+	Temporary []segment.Destination
+	Producers []*Announce
+	Consumers []ResumedConsumer
+}
+
+// ResumedConsumer is a consumer with what it holds.
+type ResumedConsumer struct {
+	Subscribe *Subscribe
+	Charged   int // how much of its prefetch is used up
+	Held      []Ref
+	Groups    []Group
+	Active    bool // it has had messages, so an exclusive claim is its own
+	Stopped   bool // it takes no more, and only keeps what an open transaction has consumed
+}
+
+// Group is a message group of one queue.
+type Group struct {
+	Holder state.HolderID
+	ID     string
+}
+
+// Ref names a delivered message.
+type Ref struct {
+	Holder state.HolderID
+	Number uint64
+	// Volatile messages do not survive an owner's crash, so a transaction does not miss them.
+	Volatile bool
+}
+
+// Events is one batch from the shard. Its fields take effect in this order.
+type Events struct {
+	Epoch      uint64
+	Done       []uint64 // commands that succeeded with nothing more to say
+	Results    []Result
+	Deliveries []Delivery
+	Evictions  []Eviction
+	// HandedOver ends the link: the owner has answered every command that it
+	// acted on, so even non-persistent sends can safely be sent again.
+	HandedOver bool
+}
+
+// Result ends a command that failed or has an answer.
+type Result struct {
+	Seq    uint64
+	Err    *Error
+	Answer []byte // JSON, for Recover and Operate
+}
+
+// Delivery gives a message to a consumer. Without a message it ends a browse or a pull.
+type Delivery struct {
+	Consumer uint64
+	Ref
+	Message     *segment.Message
+	Destination segment.Destination // where the consumer takes it from
+	Deliveries  uint32              // how many times it has been delivered before
+	GroupFirst  bool
+}
+
+// Eviction closes a connection.
+type Eviction struct {
+	Conn uint64
+	Err  *Error
+}
+
+// Window is how many bytes of deliveries, by Message.Size, may be on their way
+// to one client. A client that stops reading costs no more than this.
+const Window = 2 << 20
+
+// Grace is how long the shard keeps an instance's connections, with their
+// messages and client ids, after losing its link.
+const Grace = 5 * time.Second
