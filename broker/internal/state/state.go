@@ -2,7 +2,12 @@
 // the one function that applies them, for live commits and recovery alike.
 package state
 
-import "github.com/RoaringBitmap/roaring/v2/roaring64"
+import (
+	"maps"
+	"slices"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+)
 
 // Bounds on what is remembered of the absent. The least recently written go first.
 const (
@@ -17,6 +22,8 @@ type State struct {
 	Producers map[string]int64
 	// HandedOver is set from a HandOver record until the next epoch begins.
 	HandedOver bool
+
+	instanceOrder, producerOrder recency
 }
 
 // Holder is anything that keeps messages for later. Bitmaps are nil when empty.
@@ -27,4 +34,66 @@ type Holder struct {
 	Counts     map[uint64]uint32 // earlier deliveries, where above zero
 	Dispatched uint64
 	Jobs       map[uint64]Job
+}
+
+// New returns the state of an empty store.
+func New() *State {
+	return &State{Holders: map[HolderID]*Holder{}, Instances: map[string]Progress{}, Producers: map[string]int64{}}
+}
+
+// Clone returns a copy that shares nothing that either side may change.
+func (s *State) Clone() *State {
+	c := New()
+	c.HandedOver = s.HandedOver
+	for id, h := range s.Holders {
+		c.Holders[id] = h.clone()
+	}
+	for name, progress := range s.Instances {
+		progress.Holes = slices.Clone(progress.Holes)
+		c.Instances[name] = progress
+	}
+	maps.Copy(c.Producers, s.Producers)
+	c.instanceOrder, c.producerOrder = s.instanceOrder.clone(), s.producerOrder.clone()
+	return c
+}
+
+func (h *Holder) clone() *Holder {
+	c := &Holder{Declare: h.Declare.clone(), Counts: maps.Clone(h.Counts), Dispatched: h.Dispatched, Jobs: maps.Clone(h.Jobs)}
+	for lane := range Lanes {
+		if h.Kept[lane] != nil {
+			c.Kept[lane] = h.Kept[lane].Clone()
+		}
+		if h.Paged[lane] != nil {
+			c.Paged[lane] = h.Paged[lane].Clone()
+		}
+	}
+	return c
+}
+
+func (d Declare) clone() Declare {
+	d.Selectors, d.Locked = slices.Clone(d.Selectors), slices.Clone(d.Locked)
+	return d
+}
+
+// Has reports whether the holder has a number, kept or paged, in any lane.
+func (h *Holder) Has(number uint64) bool {
+	for lane := range Lanes {
+		if h.Kept[lane] != nil && h.Kept[lane].Contains(number) || h.Paged[lane] != nil && h.Paged[lane].Contains(number) {
+			return true
+		}
+	}
+	return false
+}
+
+// Numbers returns all that the holder has, in a bitmap of the caller's own.
+func (h *Holder) Numbers() *roaring64.Bitmap {
+	all := roaring64.New()
+	for _, lanes := range []*[Lanes]*roaring64.Bitmap{&h.Kept, &h.Paged} {
+		for _, numbers := range lanes {
+			if numbers != nil {
+				all.Or(numbers)
+			}
+		}
+	}
+	return all
 }

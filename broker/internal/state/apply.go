@@ -1,0 +1,129 @@
+package state
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+)
+
+// Apply makes one record take effect. It keeps no part of the record that its writer could change.
+func (s *State) Apply(record Record) {
+	switch r := record.(type) {
+	case Declare:
+		if s.Holders[r.Holder] == nil {
+			s.Holders[r.Holder] = new(Holder)
+		}
+		s.Holders[r.Holder].Declare = r.clone()
+	case Drop:
+		delete(s.Holders, r.Holder)
+	case Gain:
+		if h := s.Holders[r.Holder]; h != nil {
+			h.gain(r)
+		}
+	case Lose:
+		if h := s.Holders[r.Holder]; h != nil {
+			h.lose(r.Numbers)
+		}
+	case Redelivered:
+		if h := s.Holders[r.Holder]; h != nil {
+			h.setCounts(r)
+		}
+	case Dispatched:
+		if h := s.Holders[r.Holder]; h != nil {
+			h.Dispatched = r.Through
+		}
+	case Job:
+		if h := s.Holders[r.Holder]; h != nil && h.Has(r.Number) {
+			if h.Jobs == nil {
+				h.Jobs = map[uint64]Job{}
+			}
+			h.Jobs[r.Number] = r
+		}
+	case Progress:
+		r.Holes = slices.Clone(r.Holes)
+		s.Instances[r.Instance] = r
+		if oldest, ok := s.instanceOrder.touch(r.Instance, MaxInstances); ok {
+			delete(s.Instances, oldest)
+		}
+	case Produced:
+		// The name may be part of a message's strings, which a map key would keep alive.
+		name := strings.Clone(r.Producer)
+		if high, known := s.Producers[name]; !known || r.Sequence > high {
+			s.Producers[name] = r.Sequence
+		}
+		if oldest, ok := s.producerOrder.touch(name, MaxProducers); ok {
+			delete(s.Producers, oldest)
+		}
+	case HandOver:
+		s.HandedOver = true
+	}
+}
+
+// BeginEpoch is what segment 0 of an epoch does. After a crash it removes what
+// was only paged out. After a hand-over that stays, but the next crash removes it.
+func (s *State) BeginEpoch() {
+	if s.HandedOver {
+		s.HandedOver = false
+		return
+	}
+	for id, h := range s.Holders {
+		if h.Kind == Subscriber {
+			delete(s.Holders, id)
+			continue
+		}
+		h.Paged = [Lanes]*roaring64.Bitmap{}
+		maps.DeleteFunc(h.Counts, func(number uint64, _ uint32) bool { return !h.Has(number) })
+		maps.DeleteFunc(h.Jobs, func(number uint64, _ Job) bool { return !h.Has(number) })
+	}
+}
+
+func (h *Holder) gain(r Gain) {
+	if len(r.Numbers) == 0 || r.Lane >= Lanes {
+		return
+	}
+	lane := &h.Kept[r.Lane]
+	if r.Paged {
+		lane = &h.Paged[r.Lane]
+	}
+	if *lane == nil {
+		*lane = roaring64.New()
+	}
+	(*lane).AddMany(r.Numbers)
+}
+
+func (h *Holder) lose(numbers []uint64) {
+	for _, lanes := range []*[Lanes]*roaring64.Bitmap{&h.Kept, &h.Paged} {
+		for lane, has := range lanes {
+			if has == nil {
+				continue
+			}
+			for _, number := range numbers {
+				has.Remove(number)
+			}
+			if has.IsEmpty() {
+				lanes[lane] = nil
+			}
+		}
+	}
+	if len(h.Counts)+len(h.Jobs) > 0 {
+		for _, number := range numbers {
+			delete(h.Counts, number)
+			delete(h.Jobs, number)
+		}
+	}
+}
+
+func (h *Holder) setCounts(r Redelivered) {
+	for _, number := range r.Numbers {
+		if r.Count == 0 || !h.Has(number) {
+			delete(h.Counts, number)
+			continue
+		}
+		if h.Counts == nil {
+			h.Counts = map[uint64]uint32{}
+		}
+		h.Counts[number] = r.Count
+	}
+}
