@@ -9,9 +9,9 @@ const (
 	noPattern = -1
 	// itemBytes is the memory charged for one list item or one group of a match.
 	itemBytes = 40
-	// compileSteps is the work charged for each instruction of a pattern that
-	// is not a literal. It is charged even when the pattern is cached, so that
-	// a verdict never depends on the messages that came before.
+	// compileSteps is the work charged for each byte and instruction of a
+	// pattern that is not a literal. It is charged even when the pattern is
+	// cached, so that a verdict never depends on the messages that came before.
 	compileSteps = 1000
 )
 
@@ -38,7 +38,7 @@ func (e *evaluation) pattern(call, arg *node, source string) *pattern {
 	if p == nil {
 		p = call.pattern.compile(source)
 	}
-	if p.err != nil || !arg.isLiteral(kindString) && !e.spend(p.size, compileSteps) {
+	if p.err != nil || !arg.isLiteral(kindString) && !e.spend(len(source)+p.size, compileSteps) {
 		e.fail()
 		return nil
 	}
@@ -104,20 +104,23 @@ func (e *evaluation) has(k kind, arg Value) bool {
 
 // findAll returns the offsets of each match and its groups, as Java finds them.
 func (e *evaluation) findAll(p *pattern, text string) [][]int {
-	if !e.spend(len(text), p.size) {
+	groups := p.re.NumSubexp() + 1
+	instructions := p.size * (1 + groups/16) // a step may copy every group's offsets
+	if !e.spend(len(text), instructions) {
 		return nil
 	}
-	groups := p.re.NumSubexp() + 1
-	affordable := int64((maxBuiltBytes - e.built) / (groups * itemBytes))
-	// With a loop, each search may read the rest of the text, which on
-	// average is half of it.
-	rereads := 0
-	if p.loops {
-		rereads = len(text)/2 + 1
-		affordable = min(affordable, (maxSteps-e.steps)/(int64(rereads)*int64(p.size)))
+	// Each search may read past its match. With a loop that can be the rest
+	// of the text, which on average is half of it.
+	reread := len(text)/2 + 1
+	if !p.loops {
+		reread = min(reread, p.size)
 	}
+	affordable := min(
+		int64((maxBuiltBytes-e.built)/(groups*itemBytes)),
+		(maxSteps-e.steps)/(int64(reread)*int64(instructions)),
+	)
 	found := p.re.FindAllStringSubmatchIndex(text, int(affordable)+1)
-	if !e.reserve(len(found)*groups*itemBytes) || !e.spend(rereads, len(found)*p.size) {
+	if !e.reserve(len(found)*groups*itemBytes) || !e.spend(reread, len(found)*instructions) {
 		return nil
 	}
 	if !p.emptyAtEnd {

@@ -198,7 +198,9 @@ func strayCharacter(before string, r rune) string {
 	return fmt.Sprintf("unexpected character %q (%U)", r, r)
 }
 
-func isTypographicQuote(r rune) bool { return strings.ContainsRune("‘’‚‛“”„‟«»‹›′″´＇＂", r) }
+func isTypographicQuote(r rune) bool {
+	return strings.ContainsRune("‘’‚‛“”„‟«»‹›′″´＇＂", r)
+}
 
 func isDigit(c byte) bool { return '0' <= c && c <= '9' }
 

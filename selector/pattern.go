@@ -94,7 +94,7 @@ func (p *pattern) measure(re *syntax.Regexp) int {
 	}
 	switch re.Op {
 	case syntax.OpLiteral:
-		size = len(re.Rune)
+		size = max(len(re.Rune), 1)
 	case syntax.OpCharClass:
 		size += len(re.Rune) / 128
 	case syntax.OpStar, syntax.OpPlus:
