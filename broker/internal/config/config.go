@@ -42,6 +42,30 @@ type Config struct {
 
 	Users  *auth.Users  // nil lets anybody in
 	Rights *auth.Rights // nil allows everything
+
+	Connectors []Connector
+	KeyStores  *KeyStores // sslContext
+}
+
+// Connector is a transportConnector for a protocol that the broker speaks.
+type Connector struct {
+	Protocol string // "openwire", "stomp" or "ws"
+	Address  string // host:port
+
+	TLS, NeedClientAuth, WantClientAuth bool
+
+	// These are 0 unless set.
+	MaxConnections int
+	MaxFrameSize   int64
+	HeartBeatGrace float64 // times the agreed interval
+
+	Line int
+}
+
+// KeyStores names Java key stores by paths that are ready to open.
+type KeyStores struct {
+	KeyStore, KeyStorePassword, KeyPassword string
+	TrustStore, TrustStorePassword          string
 }
 
 // Usage is the systemUsage element. A limit of 0 is none.
