@@ -35,14 +35,14 @@ func checkMatches(t *testing.T, m Message, cases map[string]bool) {
 	}
 }
 
-func checkRefused(t *testing.T, text, cause string) *Error {
+func checkRefused(t *testing.T, text, cause string) (column int) {
 	t.Helper()
 	_, err := Compile(text)
 	e, ok := errors.AsType[*Error](err)
 	if !ok || !strings.Contains(e.Cause, cause) {
 		t.Fatalf("%.80s: got error %v, want one with %q", text, err, cause)
 	}
-	return e
+	return e.Column
 }
 
 func TestNoSelector(t *testing.T) {
@@ -144,8 +144,8 @@ func TestErrorsNameColumnAndCause(t *testing.T) {
 		{"yes OR xquery '//a'", 8, "XQUERY is not supported"},
 	} {
 		for _, prefix := range []string{"", ConvertStrings} {
-			if e := checkRefused(t, prefix+tc.text, tc.cause); e.Column != tc.column {
-				t.Errorf("%s%s: column = %d, want %d", prefix, tc.text, e.Column, tc.column)
+			if column := checkRefused(t, prefix+tc.text, tc.cause); column != tc.column {
+				t.Errorf("%s%s: column = %d, want %d", prefix, tc.text, column, tc.column)
 			}
 		}
 	}
