@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/md5" //nolint:gosec // S3's Content-MD5 guards against corruption only
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
@@ -131,7 +131,7 @@ func (b *bucket) Swap(ctx context.Context, key string, data []byte, version stri
 
 func (b *bucket) put(ctx context.Context, up upload, refusal error) (string, error) {
 	if b.at.md5 {
-		sum := md5.Sum(up.data) //nolint:gosec // see the import
+		sum := md5.Sum(up.data)
 		up.md5 = base64.StdEncoding.EncodeToString(sum[:])
 	} else {
 		sum := crc32.Checksum(up.data, crc32.MakeTable(crc32.Castagnoli))

@@ -86,7 +86,7 @@ func (d *directory) Swap(ctx context.Context, key string, data []byte, version s
 		if err = d.trySwap(ctx, staged, key, version); !errors.Is(err, errRevoked) {
 			break
 		}
-		if err = pause(ctx, mathrand.N(2*time.Millisecond)+1); err != nil { //nolint:gosec // jitter
+		if err = pause(ctx, mathrand.N(2*time.Millisecond)+1); err != nil {
 			break
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/http"
 	"os"
 
 	"github.com/minio/minio-go/v7"
@@ -168,8 +169,13 @@ func (c minioClient) lifecycle(ctx context.Context) ([]lifecycleRule, error) {
 }
 
 func minioError(err error) error {
-	if reply, ok := errors.AsType[minio.ErrorResponse](err); ok {
-		return &replyError{reply.StatusCode, reply.Code, reply.Message}
+	reply, ok := errors.AsType[minio.ErrorResponse](err)
+	if !ok {
+		return err
 	}
-	return err
+	// The SDK makes up NoSuchKey for any 404 that is not XML, such as a proxy's.
+	if reply.StatusCode == http.StatusNotFound && reply.XMLName.Local == "" {
+		return &replyError{reply.StatusCode, "NotFound", "not an S3 reply"}
+	}
+	return &replyError{reply.StatusCode, reply.Code, reply.Message}
 }

@@ -22,7 +22,7 @@ import (
 
 const (
 	accessKey = "weirmq-test"
-	secretKey = "weirmq-test-secret" //nolint:gosec // for a throwaway server on loopback
+	secretKey = "weirmq-test-secret"
 	region    = "us-east-1"
 
 	startTimeout  = time.Minute
