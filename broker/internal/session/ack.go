@@ -1,0 +1,79 @@
+package session
+
+import (
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// maxCause bounds the reason for a rejection, which becomes a property of the dead letter.
+const maxCause = 4096
+
+// Ack settles a range of a consumer's deliveries as one operation.
+type Ack struct {
+	First, Last Tag // a First of 0 starts at the oldest
+	Outcome     link.Outcome
+	Cause       string
+	// Tx, if set, defers the settlement to its commit. With Extend, the
+	// messages nonetheless leave the prefetch window at once.
+	Tx     *Tx
+	Extend bool
+}
+
+// Find returns the tag of an unsettled delivery: the hinted one if it has that
+// message id, and otherwise the oldest that has. With a zero id only the hint counts.
+func (c *Consumer) Find(hint Tag, id segment.MessageID) (Tag, bool) {
+	c.session.hub.mu.Lock()
+	defer c.session.hub.mu.Unlock()
+	byHint := id == segment.MessageID{}
+	if d := c.unsettled.get(hint); d != nil && hint <= c.seen && (byHint || d.id == id) {
+		return hint, true
+	}
+	if !byHint {
+		for d := range c.unsettled.between(0, c.seen) {
+			if d.id.Sequence == id.Sequence && d.id.Producer == id.Producer {
+				return d.tag, true
+			}
+		}
+	}
+	return 0, false
+}
+
+// Ack settles deliveries. Those in the range that are already settled, or in a transaction, are left alone.
+func (c *Consumer) Ack(ack Ack, reply Reply) {
+	s := c.session
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	ack.Cause = ack.Cause[:min(len(ack.Cause), maxCause)]
+	switch {
+	case !s.admit(reply):
+	case ack.Tx != nil:
+		s.answer(reply, nil, ack.Tx.enlist(c, ack))
+	default:
+		c.settle(ack, reply)
+	}
+}
+
+func (c *Consumer) settle(ack Ack, reply Reply) {
+	s := c.session
+	plain := reply == nil && ack.Outcome == link.Consumed
+	command := s.openAck
+	joins := plain && command != nil && command.Consumer == c.id && command.Seq > s.hub.transmitted
+	if !joins {
+		command = &link.Ack{Settlement: link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause}, Awaited: reply != nil}
+	}
+	before := c.unsettled.live
+	for d := range c.unsettled.between(ack.First, ack.Last) {
+		if d.tx == nil {
+			command.Refs = append(command.Refs, d.ref)
+			c.unsettled.remove(d)
+		}
+	}
+	c.unsettled.tidy()
+	c.extend(c.unsettled.live - before)
+	if !joins {
+		s.hub.submit(request{command: command, session: s, reply: reply})
+		if plain {
+			s.openAck = command
+		}
+	}
+}

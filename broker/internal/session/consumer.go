@@ -1,0 +1,196 @@
+package session
+
+import (
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+)
+
+// AllSeen, given to Consumer.Close, counts every message that was handed out as seen.
+const AllSeen Tag = math.MaxInt64
+
+// Consumer is one subscription of a session.
+type Consumer struct {
+	// Owner is the protocol's own record of the consumer.
+	Owner any
+
+	session   *Session
+	id        uint64
+	subscribe *link.Subscribe
+	auto      bool
+	admitted  bool // the shard has confirmed subscribe
+	closed    bool
+	active    bool
+	resize    *link.Resize
+	pull      *link.Pull
+	groups    map[link.Group]bool
+
+	unsettled unsettled
+	seen      Tag // the last delivery that may have reached the application
+	// The prefetch window holds the unsettled messages less the extension,
+	// which stands for those that the client has taken out of its buffer.
+	extension int
+	charged   int // how full the shard believes the window to be
+	owing     bool
+}
+
+// Subscribe adds a consumer, whose Header and Consumer fields the session
+// fills in. With auto set, messages are acknowledged as Next hands them out.
+// If the outcome is a failure, the consumer is closed. The outcome comes
+// before any delivery.
+func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, reply Reply) *Consumer {
+	h := s.hub
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	c := &Consumer{Owner: owner, session: s, id: h.newID(), subscribe: &subscribe, auto: auto, closed: true}
+	switch {
+	case !s.admit(reply):
+	case len(s.consumers) >= MaxConsumers:
+		s.answer(reply, nil, overLimit("subscriptions on a connection", MaxConsumers))
+	case max(len(subscribe.Durable), len(subscribe.ID)) > MaxNameLength:
+		s.answer(reply, nil, overLimit("bytes in a subscription name", MaxNameLength))
+	default:
+		subscribe.Consumer, c.closed = c.id, false
+		if subscribe.ID == "" {
+			subscribe.ID = fmt.Sprintf("%s:-1:%d", s.connect.ID, c.id)
+		}
+		s.consumers[c.id], h.consumers[c.id] = c, c
+		h.submit(request{command: c.subscribe, session: s, reply: reply, then: func(failed bool) {
+			if c.admitted = !failed; failed {
+				c.forget()
+			}
+		}})
+	}
+	return c
+}
+
+// Closed reports whether the consumer was closed or refused.
+func (c *Consumer) Closed() bool {
+	c.session.hub.mu.Lock()
+	defer c.session.hub.mu.Unlock()
+	return c.closed
+}
+
+func (c *Consumer) forget() {
+	c.closed = true
+	delete(c.session.consumers, c.id)
+	delete(c.session.hub.consumers, c.id)
+}
+
+func (c *Consumer) receive(d *link.Delivery) {
+	s := c.session
+	s.unflushed += sizeOf(d.Message)
+	if c.closed {
+		s.release(sizeOf(d.Message))
+		return
+	}
+	c.pull = nil
+	o := Output{Consumer: c, Message: d.Message, Destination: d.Destination, Deliveries: d.Deliveries, GroupFirst: d.GroupFirst}
+	if d.Message != nil {
+		s.hub.lastTag++
+		o.Tag = s.hub.lastTag
+		c.unsettled.add(delivery{tag: o.Tag, ref: d.Ref, id: d.Message.ID})
+		c.charged++
+		c.active = true
+		c.noteGroup(d)
+	}
+	s.output(o)
+}
+
+func (c *Consumer) noteGroup(d *link.Delivery) {
+	group := link.Group{Holder: d.Holder, ID: d.Message.GroupID}
+	if d.Message.GroupSequence < 0 {
+		delete(c.groups, group)
+	} else if d.GroupFirst && len(c.groups) < maxGroups {
+		if c.groups == nil {
+			c.groups = map[link.Group]bool{}
+		}
+		c.groups[group] = true
+	}
+}
+
+func (c *Consumer) handedOut(tag Tag) {
+	c.seen = tag
+	if c.auto {
+		c.settle(Ack{First: tag, Last: tag}, nil)
+	}
+}
+
+// Delivered widens the prefetch window by messages that the client has taken but not yet settled.
+func (c *Consumer) Delivered(count int) {
+	c.session.hub.mu.Lock()
+	defer c.session.hub.mu.Unlock()
+	c.extend(count)
+}
+
+func (c *Consumer) extend(by int) {
+	c.extension = max(0, min(c.extension+by, c.unsettled.live))
+	if !c.owing {
+		c.owing = true
+		c.session.hub.owing = append(c.session.hub.owing, c)
+	}
+}
+
+func (c *Consumer) giveCredit() {
+	c.owing = false
+	if credit := c.charged - (c.unsettled.live - c.extension); credit != 0 && !c.closed {
+		c.charged -= credit
+		c.session.hub.post(&link.Credit{Header: link.Header{Conn: c.session.id}, Consumer: c.id, Count: credit})
+	}
+}
+
+// Resize changes the prefetch.
+func (c *Consumer) Resize(prefetch int) {
+	c.session.hub.mu.Lock()
+	defer c.session.hub.mu.Unlock()
+	c.resize = &link.Resize{Header: link.Header{Conn: c.session.id}, Consumer: c.id, Prefetch: prefetch}
+	c.session.hub.post(c.resize)
+}
+
+// Pull asks for one delivery, on behalf of a consumer with a prefetch of 0.
+// The timeout is as in link.Pull.
+func (c *Consumer) Pull(timeout time.Duration) {
+	c.session.hub.mu.Lock()
+	defer c.session.hub.mu.Unlock()
+	c.pull = &link.Pull{Header: link.Header{Conn: c.session.id}, Consumer: c.id, Timeout: timeout}
+	c.session.hub.post(c.pull)
+}
+
+// Close ends the consumer and gives its messages back. Those up to the tag
+// were seen by the application and will be marked as redelivered. What an open
+// transaction has acknowledged stays until that ends.
+func (c *Consumer) Close(seen Tag, reply Reply) {
+	s := c.session
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	switch {
+	case !s.admit(reply):
+	case c.closed:
+		s.answer(reply, nil, nil)
+	default:
+		c.close(seen, reply)
+	}
+}
+
+func (c *Consumer) close(seen Tag, reply Reply) {
+	c.closed, c.pull, c.resize = true, nil, nil
+	unsubscribe := &link.Unsubscribe{Consumer: c.id}
+	for d := range c.unsettled.all() {
+		if d.tx != nil {
+			unsubscribe.Keep = append(unsubscribe.Keep, d.ref)
+			continue
+		}
+		if d.tag <= min(seen, c.seen) {
+			unsubscribe.Seen = append(unsubscribe.Seen, d.ref)
+		}
+		c.unsettled.remove(d)
+	}
+	c.unsettled.tidy()
+	c.session.hub.submit(request{command: unsubscribe, session: c.session, reply: reply, then: func(bool) {
+		if len(unsubscribe.Keep) == 0 {
+			c.forget()
+		}
+	}})
+}

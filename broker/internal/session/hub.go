@@ -1,0 +1,228 @@
+// Package session is a client connection, whatever its protocol. It
+// authenticates, keeps the books of what each consumer holds, buffers
+// transactions and talks to the shard through the link.
+//
+// A protocol reads frames on one goroutine, turns each into a call, and calls
+// Flush before it waits for more bytes. On a second goroutine it takes
+// answers and deliveries from Next and writes them. No call but Connect and
+// Await waits for the shard, so requests are pipelined.
+package session
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Options is what a Hub needs of its instance.
+type Options struct {
+	Instance string
+	Config   func() *config.Config
+	// Memory is how many bytes of unconfirmed sends all sessions may have before each is slowed.
+	Memory int64
+	// Accept, if set, decides whether a message is traced. If so it sets the
+	// message's Trace and returns the span, which ends with the send; else nil.
+	Accept func(m *segment.Message, protocol, clientID string) trace.Span
+}
+
+// Hub holds an instance's sessions and its end of the link. One lock guards
+// them all, so that a Resume describes one moment; nothing slow happens under it.
+type Hub struct {
+	options Options
+	logins  auth.Throttle
+
+	mu        sync.Mutex
+	sessions  map[uint64]*Session
+	consumers map[uint64]*Consumer
+	branches  map[string]*Tx // XA branches that are open, or were prepared from here
+	lastID    uint64
+	lastTag   Tag
+	draining  bool
+	emptied   chan struct{}
+
+	up         link.Uplink // nil while there is no owner
+	generation uint64      // of the link
+	epoch      uint64
+	handedOver bool
+
+	lastSeq     uint64
+	transmitted uint64 // the last command that a link has been given
+	requests    map[uint64]request
+	outbox      []link.Command
+	owing       []*Consumer // whose credit has changed since the last flush
+	unconfirmed int64       // bytes
+	buffered    int64       // bytes in open transactions
+}
+
+// request is a command that has not been confirmed.
+type request struct {
+	command link.Command
+	session *Session
+	reply   Reply
+	bytes   int
+	span    trace.Span
+	then    func(failed bool)
+}
+
+// NewHub returns a hub with no link yet. Sessions can already use it, and wait.
+func NewHub(options Options) *Hub {
+	return &Hub{
+		options:   options,
+		sessions:  map[uint64]*Session{},
+		consumers: map[uint64]*Consumer{},
+		branches:  map[string]*Tx{},
+		requests:  map[uint64]request{},
+		emptied:   make(chan struct{}),
+		// A client that reconnects still quotes its old tags, which should stay below the new.
+		lastTag: Tag(time.Now().UnixMicro()) << 4,
+	}
+}
+
+// Drain ends every session, lets the commands already taken finish, and refuses new logins.
+func (h *Hub) Drain(ctx context.Context) error {
+	h.mu.Lock()
+	h.draining = true
+	for _, s := range h.sessions {
+		s.evict(errStopping)
+	}
+	h.noteEmpty()
+	h.flush()
+	h.mu.Unlock()
+	select {
+	case <-h.emptied:
+		return nil
+	case <-ctx.Done():
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		for _, s := range h.sessions {
+			s.end(nil)
+		}
+		return ctx.Err()
+	}
+}
+
+var errStopping = link.Errorf(link.Unavailable, "this instance is stopping; connect again")
+
+func (h *Hub) noteEmpty() {
+	select {
+	case <-h.emptied:
+	default:
+		if h.draining && len(h.sessions) == 0 {
+			close(h.emptied)
+		}
+	}
+}
+
+// Figures is a snapshot of a hub, for metrics.
+type Figures struct {
+	Sessions, Consumers                int
+	UnconfirmedBytes, TransactionBytes int64
+}
+
+// Figures returns the current figures.
+func (h *Hub) Figures() Figures {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return Figures{len(h.sessions), len(h.consumers), h.unconfirmed, h.buffered}
+}
+
+func (h *Hub) newID() uint64 {
+	h.lastID++
+	return h.lastID
+}
+
+// submit numbers a command and keeps it until it is confirmed.
+func (h *Hub) submit(r request) {
+	h.lastSeq++
+	*r.command.Head() = link.Header{Seq: h.lastSeq, Conn: r.session.id}
+	h.requests[h.lastSeq] = r
+	h.unconfirmed += int64(r.bytes)
+	r.session.charge(r, 1)
+	r.session.openAck = nil
+	h.post(r.command)
+}
+
+// post queues a command for the current link. Without a link, the next Resume says the same.
+func (h *Hub) post(command link.Command) {
+	if h.up != nil {
+		h.outbox = append(h.outbox, command)
+	}
+}
+
+func (h *Hub) flush() {
+	for _, c := range h.owing {
+		c.giveCredit()
+	}
+	clear(h.owing)
+	h.owing = h.owing[:0]
+	if len(h.outbox) > 0 {
+		h.transmitted = h.lastSeq
+		h.up(link.Commands{List: h.outbox})
+		h.outbox = make([]link.Command, 0, min(len(h.outbox), 256))
+	}
+}
+
+func (h *Hub) receive(events link.Events) {
+	for _, seq := range events.Done {
+		h.finish(link.Result{Seq: seq})
+	}
+	for _, result := range events.Results {
+		h.finish(result)
+	}
+	var c *Consumer
+	for i := range events.Deliveries {
+		d := &events.Deliveries[i]
+		if c == nil || c.id != d.Consumer {
+			c = h.consumers[d.Consumer]
+		}
+		if c != nil {
+			c.receive(d)
+		}
+	}
+	for _, eviction := range events.Evictions {
+		if s := h.sessions[eviction.Conn]; s != nil {
+			s.evict(eviction.Err)
+		}
+	}
+	if events.HandedOver {
+		h.handedOver = true
+		h.detach()
+	}
+	h.flush()
+}
+
+func (h *Hub) finish(result link.Result) {
+	r, ok := h.requests[result.Seq]
+	if !ok {
+		return
+	}
+	delete(h.requests, result.Seq)
+	h.unconfirmed -= int64(r.bytes)
+	r.session.charge(r, -1)
+	if result.Err != nil {
+		h.post(&link.Forget{Failed: result.Seq})
+	}
+	endSpan(r.span, result.Err)
+	r.session.answer(r.reply, result.Answer, result.Err)
+	if r.then != nil {
+		r.then(result.Err != nil)
+	}
+}
+
+func endSpan(span trace.Span, err *link.Error) {
+	if span == nil {
+		return
+	}
+	if err != nil {
+		span.SetStatus(codes.Error, err.Text)
+	}
+	span.End()
+}

@@ -1,0 +1,84 @@
+package session
+
+import "github.com/weirmq/weirmq/broker/internal/link"
+
+// Limits past which a request is refused.
+const (
+	MaxConsumers        = 32768     // per connection
+	MaxProducers        = 32768     // per connection
+	MaxTransactions     = 4096      // open at once per connection
+	MaxTransactionBytes = 128 << 20 // in one transaction, and in all of an instance's unless its memory is larger
+	MaxNameLength       = 1024      // of a client id, connection id, subscription name or XID
+)
+
+// Bounds past which a session stops taking requests until earlier ones finish.
+const (
+	producerWindow   = 4 << 20
+	connectionWindow = 16 << 20
+	// leastWindow is left to each connection when the instance as a whole has too much unconfirmed.
+	leastWindow = 32 << 10
+	maxRequests = 32768
+	maxOutputs  = 65536
+)
+
+// maxGroups bounds the message groups that a consumer keeps across a change of owner.
+const maxGroups = 65536
+
+func overLimit(what string, limit int) *link.Error {
+	return link.Errorf(link.OverLimit, "over the limit of %d %s", limit, what)
+}
+
+// admit waits until the session may make another request, and reports whether
+// it is still open. The wait is what slows a client that outruns the broker.
+func (s *Session) admit(reply Reply) bool {
+	s.waitWhile(func() bool { return s.requests >= maxRequests || len(s.outputs) >= maxOutputs })
+	if s.connect == nil && !s.closed {
+		s.answer(reply, nil, link.Errorf(link.Invalid, "the connection has not logged in"))
+		return false
+	}
+	if callback, ok := reply.(Callback); ok && s.closed {
+		callback(nil, errClosed)
+	}
+	return !s.closed
+}
+
+// admitSend is admit for a request that carries messages.
+func (s *Session) admitSend(producer uint64, reply Reply) bool {
+	s.waitWhile(func() bool {
+		own := s.sending[producer]
+		return own >= producerWindow || s.unconfirmed >= connectionWindow ||
+			own > 0 && s.unconfirmed >= leastWindow && s.hub.unconfirmed >= s.hub.options.Memory
+	})
+	return s.admit(reply)
+}
+
+func (s *Session) waitWhile(full func() bool) {
+	for !s.closed && full() {
+		s.hub.flush()
+		s.room.Wait()
+	}
+}
+
+// charge counts a request in (sign 1) or out (sign -1).
+func (s *Session) charge(r request, sign int) {
+	s.requests += sign
+	if sign < 0 {
+		s.room.Broadcast()
+	}
+	if r.bytes == 0 {
+		return
+	}
+	var producer uint64
+	switch c := r.command.(type) {
+	case *link.Send:
+		producer = c.Producer
+	case *link.Commit:
+		producer = c.Producer
+	}
+	s.unconfirmed += sign * r.bytes
+	if own := s.sending[producer] + sign*r.bytes; own == 0 {
+		delete(s.sending, producer)
+	} else {
+		s.sending[producer] = own
+	}
+}

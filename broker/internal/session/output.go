@@ -1,0 +1,135 @@
+package session
+
+import (
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Reply is whatever a protocol needs in order to answer a request. It comes
+// back in an Output. With a nil Reply, only a failure comes back.
+type Reply any
+
+// Callback is a Reply that is called instead. It runs under the hub's lock, so
+// it must not block or use a session.
+type Callback func(answer []byte, err error)
+
+// Output is something to tell the client: a delivery if Consumer is set, and
+// otherwise the outcome of a request.
+type Output struct {
+	Reply  Reply
+	Answer []byte
+	Err    error // a *link.Error
+	Fatal  bool  // the broker is closing the connection, for the reason in Err
+
+	Consumer *Consumer
+	Tag      Tag
+	// Message is nil at the end of a browse, and for a pull whose time is up.
+	Message     *segment.Message
+	Destination segment.Destination // to be shown in place of the message's own
+	Deliveries  uint32              // how many times it has been delivered before
+	GroupFirst  bool
+}
+
+// Original returns where the message was first sent, if that is not where it is delivered from.
+func (o *Output) Original() segment.Destination {
+	if o.Message.Original.IsZero() && o.Message.Destination != o.Destination {
+		return o.Message.Destination
+	}
+	return o.Message.Original
+}
+
+// maxTake bounds what Next hands out at once, and so what a broken socket can
+// cost a consumer that acknowledges automatically.
+const maxTake = 256 << 10
+
+// Next waits for outputs and appends some to batch[:0]. The caller writes them
+// all before it calls again. An empty result means that the session has ended.
+func (s *Session) Next(batch []Output) []Output {
+	clear(batch)
+	batch = batch[:0]
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.release(s.taken)
+	s.taken = 0
+	for len(batch) == 0 {
+		if len(s.outputs) == 0 {
+			if s.ended {
+				return nil
+			}
+			s.hub.flush()
+			s.ready.Wait()
+		}
+		batch = s.take(batch)
+	}
+	s.room.Broadcast()
+	s.hub.flush()
+	return batch
+}
+
+func (s *Session) take(batch []Output) []Output {
+	n := 0
+	for ; n < len(s.outputs) && s.taken < maxTake; n++ {
+		o := &s.outputs[n]
+		switch {
+		case o.Consumer == nil:
+		case o.Consumer.closed:
+			s.release(sizeOf(o.Message))
+			continue
+		case o.Message != nil:
+			s.taken += o.Message.Size()
+			o.Consumer.handedOut(o.Tag)
+		}
+		batch = append(batch, *o)
+	}
+	rest := copy(s.outputs, s.outputs[n:])
+	clear(s.outputs[rest:])
+	s.outputs = s.outputs[:rest]
+	return batch
+}
+
+func sizeOf(m *segment.Message) int {
+	if m == nil {
+		return 0
+	}
+	return m.Size()
+}
+
+// release frees bytes of the link's window, in steps large enough to be worth a command.
+func (s *Session) release(bytes int) {
+	s.unflushed -= bytes
+	if s.flushed += bytes; s.flushed >= link.Window/8 {
+		s.hub.post(&link.Flushed{Header: link.Header{Conn: s.id}, Bytes: s.flushed})
+		s.flushed = 0
+	}
+}
+
+// Emit puts a reply of the protocol's own among the outputs, at once.
+func (s *Session) Emit(reply Reply) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.waitWhile(func() bool { return len(s.outputs) >= maxOutputs })
+	if !s.closed {
+		s.answer(reply, nil, nil)
+	}
+}
+
+func (s *Session) answer(reply Reply, answer []byte, failure *link.Error) {
+	var err error
+	if failure != nil {
+		err = failure
+	}
+	if callback, ok := reply.(Callback); ok {
+		callback(answer, err)
+	} else if reply != nil || err != nil {
+		s.output(Output{Reply: reply, Answer: answer, Err: err})
+	}
+}
+
+func (s *Session) output(o Output) {
+	if s.ended {
+		return
+	}
+	if s.outputs = append(s.outputs, o); len(s.outputs) == 1 {
+		s.ready.Signal()
+	}
+}

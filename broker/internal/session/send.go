@@ -1,0 +1,71 @@
+package session
+
+import (
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Send publishes a message, which the caller must not touch again. The
+// producer is any number that tells the connection's producers apart: flow
+// control holds back each on its own, and keeps its order. Send blocks while
+// that producer has too much unconfirmed.
+func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
+	span := s.accept(m)
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if !s.admitSend(producer, reply) {
+		endSpan(span, errClosed)
+		return
+	}
+	s.hub.submit(request{command: &link.Send{Producer: producer, Message: m}, session: s, reply: reply, bytes: m.Size(), span: span})
+}
+
+// accept gives a message what only the broker may say of it.
+func (s *Session) accept(m *segment.Message) trace.Span {
+	m.Properties = m.Properties.Without("JMSXUserID")
+	m.UserID, m.Trace = "", segment.Trace{}
+	if s.connect == nil {
+		return nil
+	}
+	options := &s.hub.options
+	if options.Config().PopulateUserID {
+		m.UserID = s.connect.User
+	}
+	if options.Accept == nil {
+		return nil
+	}
+	return options.Accept(m, s.connect.Protocol, s.connect.ClientID)
+}
+
+// AddProducer announces a producer and checks its right to the destination, which may be zero.
+func (s *Session) AddProducer(id string, d segment.Destination, reply Reply) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	switch {
+	case !s.admit(reply):
+	case len(s.producers) >= MaxProducers:
+		s.answer(reply, nil, overLimit("producers on a connection", MaxProducers))
+	case len(id) > MaxNameLength:
+		s.answer(reply, nil, overLimit("bytes in a producer id", MaxNameLength))
+	default:
+		announce := &link.Announce{ID: id, Destination: d}
+		s.producers[id] = announce
+		s.hub.submit(request{command: announce, session: s, reply: reply, then: func(failed bool) {
+			if failed {
+				delete(s.producers, id)
+			}
+		}})
+	}
+}
+
+// RemoveProducer undoes AddProducer.
+func (s *Session) RemoveProducer(id string, reply Reply) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if s.admit(reply) {
+		delete(s.producers, id)
+		s.hub.submit(request{command: &link.Announce{ID: id, Gone: true}, session: s, reply: reply})
+	}
+}
