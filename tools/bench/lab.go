@@ -1,0 +1,195 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weirmq/objstore/storetest"
+	"github.com/weirmq/weirmq/tools/internal/rig"
+	"github.com/weirmq/weirmq/tools/internal/storeproxy"
+)
+
+// labFlags are common to the commands that start brokers.
+type labFlags struct {
+	Binary string `name:"weirmq" type:"existingfile" placeholder:"PATH" help:"The weirmq binary. By default it is built from the clone that you are in."`
+	Dir    string `type:"existingdir" placeholder:"DIR" help:"Where brokers and MinIO keep their data, in a folder that is removed afterwards. It should be a real disk. By default the system's temporary folder."`
+}
+
+// lab holds what targets share. Each part is made when first needed.
+type lab struct {
+	dir, binary string
+	minio       *storetest.Server
+}
+
+func openLab(flags labFlags) (*lab, error) {
+	dir, err := os.MkdirTemp(flags.Dir, "weirmq-bench-")
+	if err != nil {
+		return nil, err
+	}
+	dir, err = filepath.Abs(dir)
+	return &lab{dir: dir, binary: flags.Binary}, err
+}
+
+func (l *lab) close() {
+	if l.minio != nil {
+		l.minio.Stop()
+	}
+	os.RemoveAll(l.dir)
+}
+
+// product is a broker and its settings.
+type product interface {
+	name() string
+	start(context.Context, *target) error
+}
+
+// target is a running product.
+type target struct {
+	lab     *lab
+	dir     string
+	brokers []*rig.Broker     // clients reach the last one
+	bucket  *rig.Bucket       // nil unless the store is MinIO
+	proxy   *storeproxy.Proxy // nil unless the store URL is s3://
+	natsURL string
+}
+
+func (l *lab) start(ctx context.Context, p product) (*target, error) {
+	dir, err := os.MkdirTemp(l.dir, p.name()+"-")
+	if err != nil {
+		return nil, err
+	}
+	t := &target{lab: l, dir: dir}
+	if err := p.start(ctx, t); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *target) front() *rig.Broker { return t.brokers[len(t.brokers)-1] }
+
+func (t *target) add(ctx context.Context, b *rig.Broker) error {
+	if err := b.Start(ctx); err != nil {
+		return err
+	}
+	t.brokers = append(t.brokers, b)
+	return nil
+}
+
+func (t *target) close() {
+	for _, b := range slices.Backward(t.brokers) {
+		b.Kill()
+	}
+	if t.proxy != nil {
+		t.proxy.Close()
+	}
+	os.RemoveAll(t.dir)
+}
+
+// explain adds the broker's last words to an error.
+func (t *target) explain(err error) error {
+	if err == nil || errors.Is(err, rig.ErrNotInstalled) || errors.Is(err, context.Canceled) {
+		return err
+	}
+	return t.front().Explain(err)
+}
+
+// storedBytes returns the size of the bucket.
+func (t *target) storedBytes(ctx context.Context) (int64, error) {
+	if t.bucket == nil {
+		return 0, errors.New("this broker has no bucket to measure")
+	}
+	return t.bucket.Size(ctx)
+}
+
+type storeKind int
+
+const (
+	onMinIO     storeKind = iota // minio://, directly
+	onS3                         // s3://, to MinIO through the proxy
+	onDirectory                  // file://
+)
+
+type weirMQ struct {
+	store      storeKind
+	faults     storeproxy.Faults // onS3 only
+	policy     string
+	flags, env []string
+	viaPeer    bool // clients reach a second instance, which is not the owner
+}
+
+func (weirMQ) name() string { return "WeirMQ" }
+
+func (w weirMQ) start(ctx context.Context, t *target) (err error) {
+	if t.lab.binary == "" {
+		if t.lab.binary, err = rig.BuildWeirMQ(ctx, t.lab.dir); err != nil {
+			return err
+		}
+	}
+	store, err := w.openStore(ctx, t)
+	if err != nil {
+		return err
+	}
+	// The first instance is ready, and so the owner, before a second one starts.
+	for len(t.brokers) == 0 || w.viaPeer && len(t.brokers) == 1 {
+		dir, err := os.MkdirTemp(t.dir, "instance-")
+		if err != nil {
+			return err
+		}
+		b, err := rig.NewWeirMQ(t.lab.binary, dir, rig.Options{Store: store, Policy: w.policy, Flags: w.flags, Env: w.env})
+		if err != nil {
+			return err
+		}
+		if err := t.add(ctx, b); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w weirMQ) openStore(ctx context.Context, t *target) (_ rig.Store, err error) {
+	if w.store == onDirectory {
+		return rig.Store{URL: "file://" + filepath.Join(t.dir, "data")}, nil
+	}
+	if t.lab.minio == nil {
+		if t.lab.minio, err = storetest.StartMinIO(ctx, filepath.Join(t.lab.dir, "minio")); err != nil {
+			return rig.Store{}, err
+		}
+	}
+	if t.bucket, err = rig.NewBucket(ctx, t.lab.minio); err != nil {
+		return rig.Store{}, err
+	}
+	if w.store == onMinIO {
+		return t.bucket.MinIO(t.lab.minio.Endpoint), nil
+	}
+	if t.proxy, err = storeproxy.Start(t.lab.minio.Endpoint, 1); err != nil {
+		return rig.Store{}, err
+	}
+	t.proxy.SetFaults(w.faults)
+	return t.bucket.S3(t.proxy.Addr()), nil
+}
+
+type activeMQ struct{ policy string }
+
+func (activeMQ) name() string { return "ActiveMQ" }
+
+func (a activeMQ) start(ctx context.Context, t *target) error {
+	b, err := rig.NewActiveMQ(t.dir, a.policy)
+	if err != nil {
+		return err
+	}
+	return t.add(ctx, b)
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}

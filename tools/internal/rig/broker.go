@@ -1,0 +1,172 @@
+package rig
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weirmq/tools/internal/stompclient"
+)
+
+// activeMQHome is where Debian's package puts the broker and the client jars.
+const activeMQHome = "/usr/share/activemq"
+
+// JMSClassPath holds the stock JMS client and what it needs.
+const JMSClassPath = activeMQHome + "/lib/*"
+
+// ErrNotInstalled is wrapped by errors that say how to install a missing program.
+var ErrNotInstalled = errors.New("not installed")
+
+// Broker is a broker that can be started again, on the same addresses and data.
+type Broker struct {
+	*Process // the latest one; nil before Start
+
+	STOMP, OpenWire string
+	HTTP, Peer      string        // WeirMQ only
+	StartedIn       time.Duration // from the latest start until it was ready
+
+	dir          string
+	command, env []string
+}
+
+// Options are the settings of a WeirMQ instance.
+type Options struct {
+	Store  Store
+	Policy string   // what goes inside <broker> in activemq.xml
+	Flags  []string // more flags for serve, such as --memory or --advertise
+	Env    []string
+}
+
+// BuildWeirMQ compiles the broker into dir and returns the binary's path.
+// The working directory must be inside the module.
+func BuildWeirMQ(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "weirmq")
+	out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/weirmq/weirmq/cmd/weirmq").CombinedOutput()
+	if err != nil {
+		return "", fmt.Errorf("building weirmq, which works only inside a clone: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+// NewWeirMQ prepares an instance that runs in dir. Both paths must be absolute.
+func NewWeirMQ(binary, dir string, o Options) (*Broker, error) {
+	b := &Broker{dir: dir, env: append(o.Env[:len(o.Env):len(o.Env)], o.Store.Env...)}
+	if err := FreeAddrs(&b.STOMP, &b.OpenWire, &b.HTTP, &b.Peer); err != nil {
+		return nil, err
+	}
+	b.command = append([]string{binary, "serve", "--store", o.Store.URL,
+		"--stomp", b.STOMP, "--openwire", b.OpenWire, "--http", b.HTTP, "--peer", b.Peer}, o.Flags...)
+	if o.Policy == "" {
+		return b, nil
+	}
+	config, err := writeConfig(dir, o.Policy)
+	b.command = append(b.command, "--config", config)
+	return b, err
+}
+
+// FindActiveMQ reports whether Debian's ActiveMQ is installed.
+func FindActiveMQ() error {
+	if _, err := os.Stat(activeMQHome + "/bin/activemq.jar"); err != nil {
+		return fmt.Errorf("ActiveMQ is %w: apt-get install --no-install-recommends activemq", ErrNotInstalled)
+	}
+	return nil
+}
+
+// NewActiveMQ prepares Debian's ActiveMQ, with KahaDB's defaults and its data in dir.
+func NewActiveMQ(dir, policy string) (*Broker, error) {
+	b := &Broker{dir: dir}
+	if err := errors.Join(FindActiveMQ(), FreeAddrs(&b.STOMP, &b.OpenWire)); err != nil {
+		return nil, err
+	}
+	config, err := writeConfig(dir, policy+fmt.Sprintf(`<transportConnectors>
+<transportConnector name="openwire" uri="tcp://%s?maximumConnections=20000"/>
+<transportConnector name="stomp" uri="stomp://%s?maximumConnections=20000"/>
+</transportConnectors>`, b.OpenWire, b.STOMP))
+	b.command = []string{"java", "-Xmx1g", "-Dactivemq.home=" + activeMQHome, "-Dactivemq.base=" + dir,
+		"-jar", activeMQHome + "/bin/activemq.jar", "start", "xbean:file:" + config}
+	return b, err
+}
+
+func writeConfig(dir, inside string) (string, error) {
+	path := filepath.Join(dir, "activemq.xml")
+	return path, os.WriteFile(path, fmt.Appendf(nil, `<beans xmlns="http://www.springframework.org/schema/beans"
+  xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance"
+  xsi:schemaLocation="http://www.springframework.org/schema/beans http://www.springframework.org/schema/beans/spring-beans.xsd
+    http://activemq.apache.org/schema/core http://activemq.apache.org/schema/core/activemq-core.xsd">
+<broker xmlns="http://activemq.apache.org/schema/core" brokerName="localhost" useJmx="false" dataDirectory="data" schedulerSupport="true">
+%s
+</broker>
+</beans>
+`, inside), 0o644)
+}
+
+// Launch starts the process and does not wait for it.
+func (b *Broker) Launch() error {
+	p, err := Start(b.dir, b.env, b.command...)
+	if err == nil {
+		b.Process = p
+	}
+	return err
+}
+
+// Start launches the broker and waits until it is ready.
+func (b *Broker) Start(ctx context.Context) error {
+	began := time.Now()
+	if err := b.Launch(); err != nil {
+		return err
+	}
+	err := b.Await(ctx, b.Ready)
+	b.StartedIn = time.Since(began)
+	return err
+}
+
+// Ready reports whether /readyz passes or, for ActiveMQ, whether a client can log in.
+func (b *Broker) Ready(ctx context.Context) bool {
+	if b.HTTP != "" {
+		_, err := b.get(ctx, "/readyz")
+		return err == nil
+	}
+	conn, err := stompclient.Dial(ctx, b.STOMP)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
+// Metric returns the value of an unlabelled series in WeirMQ's /metrics.
+func (b *Broker) Metric(ctx context.Context, name string) (float64, error) {
+	page, err := b.get(ctx, "/metrics")
+	if err != nil {
+		return 0, err
+	}
+	var value float64
+	_, rest, _ := strings.Cut("\n"+page, "\n"+name+" ")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		return 0, fmt.Errorf("/metrics has no %s: %w", name, err)
+	}
+	return value, nil
+}
+
+func (b *Broker) get(ctx context.Context, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+b.HTTP+path, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("GET %s: %s", path, response.Status)
+	}
+	body, err := io.ReadAll(response.Body)
+	return string(body), err
+}
