@@ -82,8 +82,12 @@ type deadline struct {
 	cancel context.CancelCauseFunc
 }
 
+// abortKey finds, in a call's context, the function that ends the call.
+type abortKey struct{}
+
 func withDeadline(ctx context.Context, size int64) (context.Context, deadline) {
 	ctx, cancel := context.WithCancelCause(ctx)
+	ctx = context.WithValue(ctx, abortKey{}, cancel)
 	return ctx, deadline{time.AfterFunc(timeFor(size), func() { cancel(errTooSlow) }), cancel}
 }
 

@@ -60,7 +60,7 @@ func newMinIOClient(at location) (minioClient, error) {
 		Creds:      credentials.NewStaticV4(id, secret, os.Getenv("AWS_SESSION_TOKEN")),
 		Secure:     !at.insecure,
 		Region:     os.Getenv("AWS_REGION"), // if empty, the client asks the store
-		Transport:  transport,
+		Transport:  failAtOnce{transport},
 		MaxRetries: 1, // counts attempts; 0 would mean 10
 	})
 	if err != nil {
@@ -73,6 +73,18 @@ func newMinIOClient(at location) (minioClient, error) {
 		client.sse, err = encrypt.NewSSEKMS(at.kmsKeyID, nil)
 	}
 	return client, err
+}
+
+// failAtOnce ends a call whose connection broke. The SDK would first sleep for
+// up to 200 ms, although no attempt follows.
+type failAtOnce struct{ http.RoundTripper }
+
+func (t failAtOnce) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(request)
+	if abort, ok := request.Context().Value(abortKey{}).(context.CancelCauseFunc); ok && err != nil {
+		abort(err)
+	}
+	return response, err
 }
 
 func (c minioClient) makeBucket(ctx context.Context) error {

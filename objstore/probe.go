@@ -15,7 +15,7 @@ import (
 
 const (
 	probePrefix = "probe/"
-	probeRacers = 3
+	probeRacers = 2 // each one more waits its turn at MinIO's lock, up to tens of milliseconds
 
 	// probeAbandoned is the age at which another probe's key is removed. It is
 	// long, so that a wrong clock does not remove one that is in use.
@@ -30,26 +30,28 @@ var errUnusable = errors.New("instances could overwrite each other's messages; u
 
 // Probe proves that a store honours conditional writes, and that we may read,
 // write, list and delete. It takes five round trips in sequence, rides out
-// failed requests, and uses one key of its own under "probe/", which it removes.
+// failed requests, and uses two keys of its own under "probe/", which it removes.
 func Probe(ctx context.Context, store Store) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	p := probe{store, fmt.Sprintf("%s%d-%s", probePrefix, time.Now().Unix(), rand.Text())}
+	name := fmt.Sprintf("%s%d-%s", probePrefix, time.Now().Unix(), rand.Text())
+	creates, swaps := probe{store, name + "-create"}, probe{store, name + "-swap"}
 
 	var abandoned []string
-	var listErr error
-	var listing sync.WaitGroup
-	listing.Go(func() { abandoned, listErr = p.findAbandoned(ctx) })
-	err := p.checkConditions(ctx)
-	listing.Wait()
+	var createErr, swapErr, listErr error
+	var checks sync.WaitGroup
+	checks.Go(func() { createErr = creates.checkCreate(ctx) })
+	checks.Go(func() { swapErr = swaps.checkSwap(ctx) })
+	checks.Go(func() { abandoned, listErr = findAbandoned(ctx, store) })
+	checks.Wait()
 
 	// Clean up even after a cancellation, but do not hold up a shutdown for long.
 	cleanup, stop := context.WithCancel(context.WithoutCancel(ctx))
 	defer stop()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(time.Second, stop) })()
-	deleteErr := persist(cleanup, func() error { return store.Delete(cleanup, append(abandoned, p.key)...) })
+	deleteErr := persist(cleanup, func() error { return store.Delete(cleanup, append(abandoned, creates.key, swaps.key)...) })
 
-	if err := cmp.Or(err, listErr, deleteErr); err != nil {
+	if err := cmp.Or(createErr, swapErr, listErr, deleteErr); err != nil {
 		return fmt.Errorf("probing the store: %w", err)
 	}
 	return nil
@@ -60,21 +62,28 @@ type probe struct {
 	key   string
 }
 
-func (p probe) checkConditions(ctx context.Context) error {
-	winner, err := p.raceCreates(ctx)
+func (p probe) checkCreate(ctx context.Context) error {
+	winner, err := p.raceCreates(ctx, probeRacers)
 	if err != nil {
 		return err
 	}
-	var createErr error
-	var creating sync.WaitGroup
-	creating.Go(func() { createErr = p.createAgain(ctx) })
-	data, version, err := p.read(ctx)
-	creating.Wait()
-	if err := cmp.Or(createErr, err); err != nil {
+	if err := p.createAgain(ctx); err != nil {
 		return err
 	}
-	if winner != nil && !bytes.Equal(data, winner) {
+	data, _, err := p.read(ctx)
+	if err == nil && winner != nil && !bytes.Equal(data, winner) {
 		return fmt.Errorf("it returned other bytes than the one create that it accepted, so %w", errUnusable)
+	}
+	return err
+}
+
+func (p probe) checkSwap(ctx context.Context) error {
+	if _, err := p.raceCreates(ctx, 1); err != nil {
+		return err
+	}
+	_, version, err := p.read(ctx)
+	if err != nil {
+		return err
 	}
 	if err := p.swapCurrent(ctx, version); err != nil {
 		return err
@@ -83,12 +92,11 @@ func (p probe) checkConditions(ctx context.Context) error {
 }
 
 // raceCreates returns the bytes that won, or nil if the winner's reply was lost.
-func (p probe) raceCreates(ctx context.Context) (winner []byte, err error) {
+func (p probe) raceCreates(ctx context.Context, racers int) (winner []byte, err error) {
 	err = persist(ctx, func() error {
-		var bodies [probeRacers][]byte
-		var results [probeRacers]error
+		bodies, results := make([][]byte, racers), make([]error, racers)
 		var racing sync.WaitGroup
-		for i := range probeRacers {
+		for i := range racers {
 			bodies[i] = []byte(rand.Text())
 			racing.Go(func() { _, results[i] = p.store.Create(ctx, p.key, bodies[i]) })
 		}
@@ -111,18 +119,18 @@ func (p probe) raceCreates(ctx context.Context) (winner []byte, err error) {
 }
 
 func (p probe) createAgain(ctx context.Context) error {
-	return p.expectRefusal(ctx, ErrExists, "If-None-Match", func() (string, error) {
+	return expectRefusal(ctx, ErrExists, "If-None-Match", func() (string, error) {
 		return p.store.Create(ctx, p.key, []byte("second create"))
 	})
 }
 
 func (p probe) swapStale(ctx context.Context, version string) error {
-	return p.expectRefusal(ctx, ErrChanged, "a stale If-Match", func() (string, error) {
+	return expectRefusal(ctx, ErrChanged, "a stale If-Match", func() (string, error) {
 		return p.store.Swap(ctx, p.key, []byte("stale swap"), version)
 	})
 }
 
-func (probe) expectRefusal(ctx context.Context, refusal error, condition string, write func() (string, error)) error {
+func expectRefusal(ctx context.Context, refusal error, condition string, write func() (string, error)) error {
 	return persist(ctx, func() error {
 		_, err := write()
 		if err == nil {
@@ -166,10 +174,10 @@ func (p probe) read(ctx context.Context) (data []byte, version string, err error
 
 // findAbandoned returns the keys left by probes that were killed, or whose
 // writes landed after they had cleaned up.
-func (p probe) findAbandoned(ctx context.Context) (keys []string, err error) {
+func findAbandoned(ctx context.Context, store Store) (keys []string, err error) {
 	var objects []Object
 	err = persist(ctx, func() error {
-		objects, err = collect(p.store.List(ctx, probePrefix))
+		objects, err = collect(store.List(ctx, probePrefix))
 		return err
 	})
 	for _, object := range objects {
