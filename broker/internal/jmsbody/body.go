@@ -1,0 +1,91 @@
+// Package jmsbody reads and writes what Java clients put inside a message:
+// modified UTF-8 text, property maps and compressed content. An object body is
+// never deserialised.
+package jmsbody
+
+import (
+	"bytes"
+	"compress/zlib"
+	"errors"
+	"fmt"
+	"io"
+	"unicode/utf8"
+
+	"github.com/weirmq/weirmq/segment"
+)
+
+// MaxDecompressed is the most bytes that a compressed body may unfold to.
+const MaxDecompressed = 64 << 20
+
+// Plain returns a body as a STOMP or HTTP consumer sees it: text as UTF-8, and
+// bytes as they are. A map, stream, object or blob shows as empty text. The
+// result may share memory with the message, and must not be changed.
+func Plain(m *segment.Message) (body []byte, text bool, err error) {
+	switch m.Encoding {
+	case segment.Text, segment.Advisory:
+		return m.Body, true, nil
+	case segment.Bytes:
+		return m.Body, false, nil
+	case segment.JMSBytes:
+		body, err = content(m)
+		return body, false, err
+	case segment.JMSText:
+		if body, err = content(m); err == nil {
+			body, err = plainText(body)
+		}
+	}
+	return body, true, err
+}
+
+func plainText(content []byte) ([]byte, error) {
+	r := reader{rest: content}
+	if peek := r; peek.count() <= 0 {
+		return nil, nil
+	}
+	text := r.text(4)
+	if !utf8.Valid(text) {
+		text = bytes.ToValidUTF8(text, []byte("?")) // as Java shows a lone surrogate
+	}
+	return text, r.err
+}
+
+// Map returns the entries of a map message.
+func Map(m *segment.Message) (segment.Properties, error) {
+	if m.Encoding != segment.JMSMap {
+		return "", errors.New("not a map message")
+	}
+	body, err := content(m)
+	if err != nil {
+		return "", err
+	}
+	return DecodeProperties(body)
+}
+
+func content(m *segment.Message) ([]byte, error) {
+	stream := m.Body
+	if !m.Compressed || len(stream) == 0 {
+		return stream, nil
+	}
+	if m.Encoding == segment.JMSBytes {
+		stream = stream[min(4, len(stream)):] // the sender's word for the length is not needed
+	}
+	// Measuring first means that a body past the limit costs no memory.
+	size, err := decompress(io.Discard, stream)
+	if err != nil {
+		return nil, fmt.Errorf("compressed body: %w", err)
+	}
+	if size > MaxDecompressed {
+		return nil, fmt.Errorf("over the limit of %d bytes in a decompressed body", MaxDecompressed)
+	}
+	body := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
+	_, err = decompress(body, stream)
+	return body.Bytes(), err
+}
+
+func decompress(to io.Writer, stream []byte) (int64, error) {
+	r, err := zlib.NewReader(bytes.NewReader(stream))
+	if err != nil {
+		return 0, err
+	}
+	return io.Copy(to, io.LimitReader(r, MaxDecompressed+1))
+}
