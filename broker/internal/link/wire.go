@@ -1,0 +1,255 @@
+package link
+
+import (
+	"encoding/binary"
+	"fmt"
+	"io"
+	"slices"
+)
+
+// Between peers, the link is a stream of frames:
+//
+//	kind (1) | size of the payload (4, big-endian) | payload
+//
+// TLS guards the bytes, so there is no checksum. The layout of a frame and of a
+// note never changes, so that any two versions can tell each other theirs.
+const (
+	heartBeatFrame byte = iota // empty; both ends forget the recent messages
+	noteFrame                  // whatever the cluster says beside the link
+	commandsFrame              // commands, one after another
+	eventsFrame                // an epoch, then events, one after another
+	resumeFrame                // a Resume, whose batch is all commands up to…
+	resumedFrame               // …this empty frame
+
+	frameHeader = 5
+)
+
+// Version changes with the encoding or the meaning of any command or event.
+const Version = 1
+
+const (
+	// frameTarget is where a batch is cut, so that the other end can start on it.
+	frameTarget = 128 << 10
+	// maxFrame has room for the largest single command or delivery.
+	maxFrame = 1 << 30
+	// maxResume bounds a link's first batch, which cannot be cut.
+	maxResume = 4 << 30
+	// keptBuffer is the largest buffer that is used again.
+	keptBuffer = 1 << 20
+)
+
+// Frame is one thing that crosses between peers. One of its first three fields is set.
+type Frame struct {
+	Commands *Commands
+	Events   *Events
+	Note     []byte
+	// Bytes is, of a frame that was read, its size on the wire.
+	Bytes int64
+}
+
+// Writer encodes one direction of a link. It may join batches of commands and
+// cut any batch in two, except that one with a Resume arrives as it was written.
+type Writer struct {
+	to    io.Writer
+	coder coder
+	open  int // where the unfinished frame starts, or -1
+	err   error
+}
+
+// NewWriter returns a writer that buffers until Flush.
+func NewWriter(to io.Writer) *Writer { return &Writer{to: to, open: -1} }
+
+// Write encodes a frame. Flush reports its failure.
+func (w *Writer) Write(f Frame) {
+	switch {
+	case f.Commands != nil:
+		w.writeCommands(f.Commands)
+	case f.Events != nil:
+		w.writeEvents(f.Events)
+	default:
+		w.begin(noteFrame)
+		w.coder.b = append(w.coder.b, f.Note...)
+	}
+}
+
+// HeartBeat shows that an idle link is alive, and lets go of the messages that crossed it.
+func (w *Writer) HeartBeat() {
+	w.begin(heartBeatFrame)
+	w.coder.recent = recent{}
+}
+
+// Flush writes what is buffered. After an error, the writer is of no more use.
+func (w *Writer) Flush() error {
+	w.finish()
+	if w.err == nil && len(w.coder.b) > 0 {
+		_, w.err = w.to.Write(w.coder.b)
+	}
+	w.coder.b = reuse(w.coder.b)
+	return w.err
+}
+
+func (w *Writer) writeCommands(batch *Commands) {
+	if batch.Resume != nil {
+		w.begin(resumeFrame)
+		w.coder.resume(batch.Resume)
+	}
+	for _, command := range batch.List {
+		if w.open < 0 || w.coder.b[w.open] != commandsFrame || w.full() {
+			w.begin(commandsFrame)
+		}
+		w.coder.writeCommand(command)
+	}
+	if batch.Resume != nil {
+		w.begin(resumedFrame)
+	}
+}
+
+func (w *Writer) writeEvents(batch *Events) {
+	c := &w.coder
+	begin := func() {
+		w.begin(eventsFrame)
+		unsigned(c, &batch.Epoch)
+	}
+	next := func(tag byte) {
+		if w.full() {
+			begin()
+		}
+		c.b = append(c.b, tag)
+	}
+	begin()
+	for i := range batch.Done {
+		next(doneEvent)
+		unsigned(c, &batch.Done[i])
+	}
+	for i := range batch.Results {
+		next(resultEvent)
+		c.result(&batch.Results[i])
+	}
+	for i := range batch.Deliveries {
+		next(deliveryEvent)
+		c.delivery(&batch.Deliveries[i])
+	}
+	for i := range batch.Evictions {
+		next(evictionEvent)
+		c.eviction(&batch.Evictions[i])
+	}
+	if batch.HandedOver {
+		next(handedOverEvent)
+	}
+}
+
+func (w *Writer) full() bool { return len(w.coder.b) >= frameTarget }
+
+func (w *Writer) begin(kind byte) {
+	if w.finish(); w.full() {
+		_ = w.Flush() // kept for the caller's Flush
+	}
+	w.open = len(w.coder.b)
+	w.coder.b = append(w.coder.b, kind, 0, 0, 0, 0)
+}
+
+func (w *Writer) finish() {
+	if w.open < 0 {
+		return
+	}
+	size := len(w.coder.b) - w.open - frameHeader
+	binary.BigEndian.PutUint32(w.coder.b[w.open+1:], uint32(size))
+	w.open = -1
+	switch {
+	case w.err != nil:
+	case size > maxFrame:
+		w.err = errFrameSize(int64(size))
+	default:
+		w.err = w.coder.err
+	}
+}
+
+func errFrameSize(size int64) error {
+	return fmt.Errorf("a frame of %d bytes is over the peer link's limit of %d", size, maxFrame)
+}
+
+func reuse(buffer []byte) []byte {
+	if cap(buffer) > keptBuffer {
+		return nil
+	}
+	return buffer[:0]
+}
+
+// Reader decodes what a Writer wrote.
+type Reader struct {
+	from   io.Reader
+	coder  coder
+	header [frameHeader]byte
+	buffer []byte
+}
+
+// NewReader returns a reader that does not read ahead.
+func NewReader(from io.Reader) *Reader { return &Reader{from: from, coder: coder{reading: true}} }
+
+// Read returns the next frame other than a heart-beat. It is the caller's to keep.
+func (r *Reader) Read() (Frame, error) {
+	var f Frame
+	for c := &r.coder; ; {
+		kind, err := r.fill()
+		if err != nil {
+			return Frame{}, err
+		}
+		f.Bytes += frameHeader + int64(len(c.b))
+		resuming := f.Commands != nil
+		switch {
+		case kind == commandsFrame:
+			if !resuming {
+				f.Commands = new(Commands)
+			}
+			for len(c.b) > 0 {
+				f.Commands.List = append(f.Commands.List, c.readCommand())
+			}
+		case resuming && kind == resumedFrame:
+			resuming = false
+		case resuming:
+			c.fail()
+		case kind == resumeFrame:
+			f.Commands, resuming = &Commands{Resume: new(Resume)}, true
+			c.resume(f.Commands.Resume)
+		case kind == eventsFrame:
+			f.Events = c.readEvents()
+		case kind == noteFrame:
+			f.Note, c.b = append([]byte{}, c.b...), nil
+		case kind == heartBeatFrame:
+			c.recent, f.Bytes = recent{}, 0
+		default:
+			c.fail()
+		}
+		switch {
+		case c.err != nil || len(c.b) > 0:
+			return Frame{}, fmt.Errorf("a frame of kind %d on the peer link is %w", kind, errMalformed)
+		case f.Bytes > maxResume:
+			return Frame{}, fmt.Errorf("the unconfirmed commands are over the peer link's limit of %d bytes", int64(maxResume))
+		}
+		if c.b = nil; !resuming && kind != heartBeatFrame {
+			return f, nil
+		}
+	}
+}
+
+// fill reads the next frame's payload into the coder.
+func (r *Reader) fill() (kind byte, err error) {
+	if _, err := io.ReadFull(r.from, r.header[:]); err != nil {
+		return 0, err
+	}
+	size := binary.BigEndian.Uint32(r.header[1:])
+	if size > maxFrame {
+		return 0, errFrameSize(int64(size))
+	}
+	// The buffer grows with what has come, not with what the header promises.
+	b := r.buffer
+	for missing := int(size); missing > 0; missing = int(size) - len(b) {
+		have, more := len(b), min(missing, max(2*frameTarget, 7*len(b)))
+		b = slices.Grow(b, more)[:have+more]
+		if _, err := io.ReadFull(r.from, b[have:]); err != nil {
+			return 0, err
+		}
+	}
+	r.coder.b, r.buffer = b, reuse(b)
+	return r.header[0], nil
+}

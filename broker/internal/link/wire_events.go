@@ -1,0 +1,70 @@
+package link
+
+// The tags of events on the wire.
+const (
+	doneEvent byte = iota
+	resultEvent
+	deliveryEvent
+	evictionEvent
+	handedOverEvent
+)
+
+func (c *coder) readEvents() *Events {
+	batch := new(Events)
+	unsigned(c, &batch.Epoch)
+	for len(c.b) > 0 {
+		tag := c.b[0]
+		switch c.b = c.b[1:]; tag {
+		case doneEvent:
+			unsigned(c, extend(&batch.Done))
+		case resultEvent:
+			c.result(extend(&batch.Results))
+		case deliveryEvent:
+			c.delivery(extend(&batch.Deliveries))
+		case evictionEvent:
+			c.eviction(extend(&batch.Evictions))
+		case handedOverEvent:
+			batch.HandedOver = true
+		default:
+			c.fail()
+		}
+	}
+	return batch
+}
+
+func (c *coder) result(r *Result) {
+	unsigned(c, &r.Seq)
+	c.refusal(&r.Err)
+	c.bytes(&r.Answer)
+}
+
+func (c *coder) eviction(e *Eviction) {
+	unsigned(c, &e.Conn)
+	c.refusal(&e.Err)
+}
+
+func (c *coder) refusal(err **Error) {
+	present := *err != nil
+	if c.flags(&present); present {
+		e := filled(c, err)
+		unsigned(c, &e.Code)
+		c.text(&e.Text)
+	}
+}
+
+func (c *coder) delivery(d *Delivery) {
+	carries, sameSource := d.Message != nil, d.Destination == c.source
+	c.flags(&carries, &sameSource, &d.GroupFirst)
+	unsigned(c, &d.Consumer)
+	c.ref(&d.Ref)
+	unsigned(c, &d.Deliveries)
+	if !sameSource {
+		c.destination(&d.Destination)
+		c.source = d.Destination
+	} else if c.reading {
+		d.Destination = c.source
+	}
+	if carries {
+		c.sharedMessage(&d.Message)
+	}
+}
