@@ -211,6 +211,13 @@ func (s *Session) Close(reply Reply) {
 	s.hub.flush()
 }
 
+// Closed reports whether the session was closed, by its protocol or by the broker.
+func (s *Session) Closed() bool {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	return s.closed
+}
+
 var errClosed = link.Errorf(link.Unavailable, "the connection is closed")
 
 func (s *Session) close(reply Reply, abandon bool) {
