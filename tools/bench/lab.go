@@ -87,6 +87,9 @@ func (t *target) close() {
 	if t.proxy != nil {
 		t.proxy.Close()
 	}
+	if t.bucket != nil {
+		_ = t.bucket.Remove(context.Background()) // frees the disk early; the lab's folder goes in any case
+	}
 	os.RemoveAll(t.dir)
 }
 

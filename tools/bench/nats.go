@@ -50,13 +50,17 @@ func (j jetStream) start(ctx context.Context, t *target) error {
 		return err
 	}
 	t.brokers, t.natsURL = append(t.brokers, &rig.Broker{Process: server}), "nats://"+addr
-	return server.Await(ctx, func(context.Context) bool {
+	err = server.Await(ctx, func(context.Context) bool {
 		conn, err := net.Dial("tcp", addr)
 		if err == nil {
 			conn.Close()
 		}
 		return err == nil
 	})
+	if err != nil {
+		return fmt.Errorf("%w\nsyncing every write needs nats-server 2.10 or later: %s", err, natsHint)
+	}
+	return nil
 }
 
 // natsBench is the persistent load in the terms of NATS's own tool. That takes a

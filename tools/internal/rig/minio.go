@@ -72,3 +72,8 @@ func (b *Bucket) Size(ctx context.Context) (int64, error) {
 	}
 	return size, ctx.Err() // a cancelled listing ends early with no error of its own
 }
+
+// Remove deletes the bucket with all that it holds.
+func (b *Bucket) Remove(ctx context.Context) error {
+	return b.client.RemoveBucketWithOptions(ctx, b.name, minio.RemoveBucketOptions{ForceDelete: true})
+}

@@ -47,6 +47,7 @@ func Start(dir string, env []string, command ...string) (*Process, error) {
 	})
 	p.cmd.Env = slices.Concat(inherited, []string{"AWS_EC2_METADATA_DISABLED=true"}, env)
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr = dir, log, log
+	p.cmd.SysProcAttr = noOrphan()
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
 	}

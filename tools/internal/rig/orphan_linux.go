@@ -1,0 +1,6 @@
+package rig
+
+import "syscall"
+
+// noOrphan ends a child even when this process is killed.
+func noOrphan() *syscall.SysProcAttr { return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL} }
