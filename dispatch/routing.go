@@ -14,6 +14,8 @@ type Composite struct {
 	Source      segment.Destination
 	Forwards    []Forward
 	ForwardOnly bool // the source itself keeps nothing
+	// KeepUnmatched makes an exception to ForwardOnly for a message that no target takes.
+	KeepUnmatched bool
 }
 
 // Forward is one target of a composite. A pattern stands for every existing match.
@@ -69,7 +71,8 @@ func (r *Routes) Route(d segment.Destination, m *segment.Message, dir Directory,
 
 // Direct reports whether a message sent to d goes there and nowhere else, whatever it contains.
 func (r *Routes) Direct(d segment.Destination) bool {
-	return !slices.ContainsFunc(r.Composites, func(c Composite) bool { return Matches(c.Source, d) }) &&
+	return !IsPattern(d.Name) && !strings.Contains(d.Name, ",") &&
+		!slices.ContainsFunc(r.Composites, func(c Composite) bool { return Matches(c.Source, d) }) &&
 		!slices.ContainsFunc(r.VirtualTopics, func(v VirtualTopic) bool { return v.covers(d) }) &&
 		(r.Mirror == nil || d.Kind != segment.Queue)
 }
@@ -83,7 +86,10 @@ func (r *Routes) Source(queue segment.Destination) (topic segment.Destination, r
 			continue
 		}
 		name := strings.Join(words[before:len(words)-after], ".")
-		topic = segment.Destination{Kind: segment.Topic, Name: strings.TrimPrefix(name, v.Prefix[strings.LastIndex(v.Prefix, ".")+1:])}
+		// A prefix or postfix may end in the middle of a word.
+		postfix, _, _ := strings.Cut(v.Postfix, ".")
+		name = strings.TrimSuffix(strings.TrimPrefix(name, v.Prefix[strings.LastIndex(v.Prefix, ".")+1:]), postfix)
+		topic = segment.Destination{Kind: segment.Topic, Name: name}
 		if v.covers(topic) && Matches(v.queues(topic), queue) {
 			return topic, v, true
 		}
@@ -93,13 +99,17 @@ func (r *Routes) Source(queue segment.Destination) (topic segment.Destination, r
 
 // Check returns an error that spells out a cycle of composites, if there is one.
 func (r *Routes) Check() error {
+	var sources Index[int]
+	for i, c := range r.Composites {
+		sources.Add(c.Source, i)
+	}
 	finished := make([]bool, len(r.Composites))
 	var follow func(trail []int) error
 	follow = func(trail []int) error {
 		last := trail[len(trail)-1]
 		for _, forward := range r.Composites[last].Forwards {
-			for next, c := range r.Composites {
-				if finished[next] || !Matches(c.Source, forward.To) && !Matches(forward.To, c.Source) {
+			for _, next := range sources.Find(forward.To) {
+				if finished[next] {
 					continue
 				}
 				if start := slices.Index(trail, next); start >= 0 {
@@ -158,8 +168,8 @@ func (w *walk) visit(d segment.Destination) {
 	keeps := true
 	for _, c := range w.Composites {
 		if Matches(c.Source, d) {
-			keeps = keeps && !c.ForwardOnly
-			w.forward(d, c)
+			taken := w.forward(d, c)
+			keeps = keeps && (!c.ForwardOnly || c.KeepUnmatched && !taken)
 		}
 	}
 	for _, v := range w.VirtualTopics {
@@ -176,7 +186,7 @@ func (w *walk) visit(d segment.Destination) {
 	}
 }
 
-func (w *walk) forward(from segment.Destination, c Composite) {
+func (w *walk) forward(from segment.Destination, c Composite) (taken bool) {
 	for _, f := range c.Forwards {
 		hop := Hop{From: from, To: f.To, Rule: "composite", Selector: f.Selector.String()}
 		switch {
@@ -186,7 +196,9 @@ func (w *walk) forward(from segment.Destination, c Composite) {
 			hop.Refusal = "no such destination exists"
 		}
 		w.take(hop)
+		taken = taken || hop.Refusal == ""
 	}
+	return taken
 }
 
 func (w *walk) feed(topic segment.Destination, v VirtualTopic) {

@@ -57,28 +57,6 @@ func Matches(pattern, d segment.Destination) bool {
 	}
 }
 
-// CompareSpecificity orders two patterns that match the same name, the more
-// specific last: at the first word where they differ, a literal beats "*",
-// which beats ">".
-func CompareSpecificity(a, b string) int {
-	return slices.Compare(ranks(a), ranks(b))
-}
-
-func ranks(pattern string) []int {
-	var ranks []int
-	for word := range strings.SplitSeq(pattern, ".") {
-		switch word {
-		case anyWords:
-			return append(ranks, 0)
-		case anyWord:
-			ranks = append(ranks, 1)
-		default:
-			ranks = append(ranks, 2)
-		}
-	}
-	return append(ranks, 2)
-}
-
 // Index files values under names or patterns, and finds them in a time that
 // depends on the answer rather than on how many there are. Answers come in
 // the order of insertion. The zero value is empty.

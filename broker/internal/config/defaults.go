@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weirmq/weirmq/dispatch"
@@ -13,6 +14,7 @@ func Default() *Config {
 	c := emptyBroker()
 	c.Scheduler = true
 	c.Routes.VirtualTopics = []dispatch.VirtualTopic{defaultVirtualTopic}
+	c.Digest = c.digest(nil)
 	return c
 }
 
@@ -45,14 +47,23 @@ func (c *Config) PolicyFor(d segment.Destination) *Policy {
 	return &defaultPolicy
 }
 
-// choose returns which of n entries governs d, or -1. A zero pattern is the default entry.
+// choose returns which of n entries governs d, or -1. A zero pattern is the
+// default entry. As in ActiveMQ, a pattern beats one that covers it, and
+// otherwise the first in byte order wins. Of equal patterns, where ActiveMQ
+// picks at random, the last wins.
 func choose(n int, pattern func(int) segment.Destination, d segment.Destination) int {
-	best := -1
+	best, matches := -1, make([]int, 0, 16)
 	for i := range n {
-		switch p := pattern(i); {
-		case p.IsZero() && best < 0:
+		if pattern(i).IsZero() {
 			best = i
-		case dispatch.Matches(p, d) && (best < 0 || pattern(best).IsZero() || dispatch.CompareSpecificity(p.Name, pattern(best).Name) >= 0):
+		} else if dispatch.Matches(pattern(i), d) {
+			matches = append(matches, i)
+		}
+	}
+	for _, i := range matches {
+		p := pattern(i)
+		broader := slices.ContainsFunc(matches, func(j int) bool { return pattern(j) != p && dispatch.Matches(p, pattern(j)) })
+		if !broader && (best < 0 || pattern(best).IsZero() || p.Name <= pattern(best).Name) {
 			best = i
 		}
 	}

@@ -1,0 +1,147 @@
+package config
+
+import (
+	"fmt"
+	"math"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const tlsVersions = "TLS 1.2 and 1.3 are offered, with safe ciphers only"
+
+// protocols maps the first word of a URI's scheme to a protocol; to "" for one that we lack.
+var protocols = map[string]string{
+	"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "openwire", "stomp": "stomp", "ws": "ws", "wss": "ws",
+	"amqp": "", "mqtt": "", "http": "", "https": "", "vm": "", "udp": "", "multicast": "", "xmpp": "",
+}
+
+func (r *reader) connector(n *node) {
+	if !r.require(n, "uri") {
+		return
+	}
+	// The scheme comes first, so that the rest of an ignored connector need not resolve.
+	scheme := n.child("uri").text
+	if strings.HasPrefix(strings.TrimSpace(scheme), "${") {
+		scheme, _ = r.placeholders.expand(scheme)
+	}
+	scheme, _, _ = strings.Cut(strings.ToLower(strings.TrimSpace(scheme)), ":")
+	layers := strings.Split(scheme, "+")
+	protocol, known := protocols[layers[0]]
+	if known && protocol == "" {
+		r.ignore(n, "%s is not supported, so its clients cannot connect", layers[0])
+		return
+	}
+	c := Connector{Protocol: protocol, TLS: scheme == "wss" || slices.Contains(layers, "ssl"), Line: n.line}
+	r.read(n, rules{
+		"uri": r.value(func(n *node, uri string) {
+			if !known || slices.ContainsFunc(layers[1:], func(layer string) bool { return layer != "nio" && layer != "ssl" }) {
+				r.refuse(n, "must start with a scheme such as tcp://, ssl://, stomp://, stomp+ssl://, ws:// or wss://")
+			} else {
+				r.connectorURI(n, uri, &c)
+			}
+		}),
+		"name":                        func(*node) {}, // a label, not a setting
+		"discoveryUri discoveryAgent": r.ignored("the broker does not announce itself"),
+		"updateClusterClients updateClusterClientsOnRemove updateClusterFilter rebalanceClusterClients publishedAddressPolicy " +
+			"auditNetworkProducers": r.ignored(noNetworks),
+		"disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose": r.ignored(tuning),
+		"maximumConsumersAllowedPerConnection maximumProducersAllowedPerConnection": r.ignored(
+			"the broker's own limit on each connection applies instead"),
+		"allowLinkStealing":          r.only("false", r.ignored(noStealing)),
+		"messageAuthorizationPolicy": r.refused("a Java class cannot run here"),
+	})
+	if !r.require(n, "uri") {
+		return
+	}
+	if layers[0] == "auto" {
+		r.warn(n, "protocols are not detected, so this port speaks OpenWire only")
+	}
+	if !c.TLS && (c.NeedClientAuth || c.WantClientAuth) {
+		r.refuse(n, "client certificates need a scheme with TLS")
+		c.NeedClientAuth, c.WantClientAuth = false, false
+	}
+	r.config.Connectors = append(r.config.Connectors, c)
+	r.report(n, Honoured, "%s", c.describe())
+}
+
+const noStealing = "a client id that is in use is refused to a second connection"
+
+func (r *reader) connectorURI(n *node, uri string, c *Connector) {
+	address, query, _ := strings.Cut(uri, "?")
+	parts, err := url.Parse(strings.TrimSpace(address))
+	if err == nil {
+		_, err = strconv.ParseUint(parts.Port(), 10, 16)
+	}
+	if err != nil || parts.User != nil || strings.Trim(parts.Path, "/") != "" {
+		r.refuse(n, "must be of the form scheme://host:port?option=value")
+		return
+	}
+	c.Address = net.JoinHostPort(parts.Hostname(), parts.Port())
+	table := rules{
+		"maximumConnections":      r.integer(&c.MaxConnections, 1, math.MaxInt32),
+		"wireFormat.maxFrameSize": r.size(&c.MaxFrameSize),
+		"hbGracePeriodMultiplier": r.factor(&c.HeartBeatGrace),
+		"needClientAuth":          r.flag(&c.NeedClientAuth),
+		"wantClientAuth":          r.flag(&c.WantClientAuth),
+
+		"enabledProtocols": r.value(func(n *node, versions string) {
+			if strings.Contains(versions, "1.3") && !strings.Contains(versions, "1.2") {
+				r.refuse(n, "TLS 1.2 cannot be turned off")
+			} else {
+				r.ignore(n, tlsVersions)
+			}
+		}),
+		"enabledCipherSuites":            r.ignored(tlsVersions),
+		"verifyHostName":                 r.only("false", r.refused("a client's certificate is not checked against its host name")),
+		"allowLinkStealing":              r.only("false", r.ignored(noStealing)),
+		"wireFormat.maxFrameSizeEnabled": r.only("true", r.ignored("frames always have a size limit")),
+		"wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay useInactivityMonitor useKeepAlive defaultHeartBeat " +
+			"connectAttemptTimeout websocket.maxIdleTime": r.ignored("heart-beats follow what each client asks for"),
+		"wireFormat.cacheEnabled wireFormat.cacheSize wireFormat.tightEncodingEnabled wireFormat.sizePrefixDisabled " +
+			"wireFormat.stackTraceEnabled wireFormat.tcpNoDelayEnabled wireFormat.includePlatformDetails wireFormat.maxDataLength " +
+			"websocket.maxTextMessageSize backlog closeAsync connectionTimeout daemon diffServ dynamicManagement ioBufferSize jmxPort " +
+			"keepAlive logWriterName minmumWireFormatVersion reuseAddress socketBufferSize soLinger soTimeout soWriteTimeout " +
+			"startLogging tcpNoDelay threadName trace typeOfService useLocalHost useQueueForAccept " +
+			"maxConnectionThreadPoolSize protocolDetectionTimeOut auto.protocols": r.ignored(tuning),
+	}
+	// Any option may be written with this prefix.
+	r.options(n, strings.ReplaceAll("&"+query, "&transport.", "&"), table)
+}
+
+// options reads a URI's query as if each option were an attribute.
+func (r *reader) options(n *node, query string, table rules) {
+	all := &node{name: n.name, line: n.line}
+	for option := range strings.SplitSeq(query, "&") {
+		name, value, _ := strings.Cut(strings.TrimSpace(option), "=")
+		if unescaped, err := url.QueryUnescape(value); err == nil {
+			value = unescaped
+		}
+		if name != "" {
+			all.children = append(all.children, &node{name: name, line: n.line, text: value, attribute: true, parent: all})
+		}
+	}
+	r.read(all, table)
+}
+
+func (c Connector) describe() string {
+	text := c.Protocol + " on " + c.Address
+	for _, part := range []struct {
+		set  bool
+		text string
+	}{
+		{c.TLS, "TLS"},
+		{c.NeedClientAuth, "client certificates required"},
+		{c.WantClientAuth, "client certificates requested"},
+		{c.MaxConnections > 0, fmt.Sprintf("up to %d connections", c.MaxConnections)},
+		{c.MaxFrameSize > 0, fmt.Sprintf("frames up to %d bytes", c.MaxFrameSize)},
+		{c.HeartBeatGrace > 0, fmt.Sprintf("heart-beats may take %g times as long", c.HeartBeatGrace)},
+	} {
+		if part.set {
+			text += ", " + part.text
+		}
+	}
+	return text
+}
