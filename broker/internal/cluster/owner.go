@@ -1,0 +1,261 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/weirmq/weirmq/broker/internal/journal"
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/shard"
+	"github.com/weirmq/weirmq/broker/internal/state"
+)
+
+// owner is one epoch of this instance's ownership: the loop between the links,
+// the shard and the journal.
+type owner struct {
+	node    *Node
+	epoch   uint64
+	journal *journal.Journal
+	inbox   *inbox
+	ended   chan struct{} // closed when the loop has returned
+
+	// These belong to the loop.
+	shard       *shard.Shard
+	routes      map[string]*route // each instance's latest link
+	now, wake   time.Time
+	handingOver bool
+	stopped     bool
+	fenced      error
+
+	mu      sync.Mutex
+	peers   map[string]*peer
+	closed  bool   // to new followers
+	trouble string // with the store, as followers are told
+}
+
+// route is one link as the loop sees it.
+type route struct {
+	instance string
+	down     link.Downlink
+	resumed  bool // the shard has had its Resume
+}
+
+// own takes the shard over and runs it until the node stops or is fenced.
+func (n *Node) own(head journal.Head) {
+	n.update(func() { n.claiming, n.unready = true, errors.New("this instance is taking the shard over") })
+	// A takeover outlasts the start of Close, because only a finished one can be released.
+	log, recovered, err := journal.Takeover(n.life, n.opts.Store, head, journal.Options{
+		Instance: n.opts.Instance, Address: n.address, CommitInterval: n.opts.CommitInterval,
+		Logger: n.log, Tracer: n.opts.Tracer, Meter: n.opts.Meter,
+	})
+	if err != nil {
+		n.update(func() { n.claiming = false })
+		if !n.failOn(err) && !errors.Is(err, journal.ErrFenced) && n.stopping.Err() == nil {
+			n.log.Warn("cannot take the shard over; retrying", "error", err)
+			n.setUnready(fmt.Errorf("cannot take the shard over: %w", err))
+			pause(n.stopping, storeRetry)
+		}
+		return
+	}
+	o := &owner{
+		node: n, epoch: log.Epoch(), journal: log, inbox: newInbox(), ended: make(chan struct{}),
+		routes: map[string]*route{}, peers: map[string]*peer{},
+	}
+	options := shard.Options{Epoch: o.epoch, Instance: n.opts.Instance, Memory: n.opts.Memory}
+	if !head.Released && head.Owner != n.opts.Instance {
+		options.Replaced = head.Owner
+	}
+	// Whatever Configure sets from here on also reaches the inbox.
+	n.update(func() { n.claiming, n.owner, options.Config = false, o, n.config })
+	o.shard = shard.New(options, recovered, time.Now())
+	home := &route{instance: n.opts.Instance}
+	o.routes[home.instance] = home
+	home.down = n.opts.Sessions.Attach(o.epoch, func(c link.Commands) { o.inbox.post(input{from: home, commands: c}) })
+	n.setUnready(nil)
+	n.log.Info("this instance owns the shard", "epoch", o.epoch)
+
+	o.run()
+
+	n.update(func() { n.owner, n.unready = nil, errors.New("this instance no longer owns the shard") })
+	o.inbox.close()
+	close(o.ended)
+	n.opts.Sessions.Detach()
+	o.retire()
+}
+
+// retire releases head after a hand-over, and ends the journal and the links.
+func (o *owner) retire() {
+	n := o.node
+	err := n.life.Err()
+	switch {
+	case o.fenced != nil:
+		err = o.fenced
+	case o.stopped:
+		if err = o.journal.Release(n.life); err == nil {
+			n.log.Info("handed the shard over", "epoch", o.epoch, "successor", o.bidFarewell())
+			return
+		}
+	}
+	o.journal.Abandon()
+	for _, p := range o.closeDoor() {
+		p.close(errors.New("this instance no longer owns the shard"))
+	}
+	switch {
+	case n.failOn(err):
+	case errors.Is(err, journal.ErrFenced):
+		n.log.Warn("another instance has taken the shard over", "epoch", o.epoch, "error", err)
+	case n.stopping.Err() != nil:
+		n.handOverErr = fmt.Errorf("gave up handing the shard over, so non-persistent messages may be lost: %w", err)
+	default:
+		n.log.Warn("cannot release the shard", "epoch", o.epoch, "error", err)
+	}
+}
+
+// run gives the shard turns until it has stopped, is fenced or must be abandoned.
+func (o *owner) run() {
+	cancel := context.AfterFunc(o.node.stopping, func() { o.inbox.call(o.handOver) })
+	defer cancel()
+	events, abandon := o.journal.Events(), o.node.life.Done()
+	alarm := time.NewTimer(0)
+	defer alarm.Stop()
+	var (
+		alarmAt time.Time // zero if the alarm is not set
+		inputs  []input
+	)
+	for !o.stopped {
+		var event journal.Event
+		select {
+		case <-o.inbox.filled:
+		case event = <-events:
+		case <-alarm.C:
+			alarmAt = time.Time{}
+		case <-abandon:
+			return
+		}
+		o.now = time.Now()
+		o.shard.Tick(o.now)
+		for ; event != nil; event = poll(events) {
+			if o.hear(event); o.fenced != nil {
+				return
+			}
+		}
+		inputs = o.inbox.exchange(inputs)
+		for i := range inputs {
+			o.take(&inputs[i])
+		}
+		clear(inputs)
+		o.act()
+		// An alarm that rings early costs an idle turn; moving it would cost every busy one.
+		if !o.wake.IsZero() && (alarmAt.IsZero() || o.wake.Before(alarmAt)) {
+			alarmAt = o.wake
+			alarm.Reset(time.Until(alarmAt))
+		}
+	}
+}
+
+func poll(events <-chan journal.Event) journal.Event {
+	select {
+	case event := <-events:
+		return event
+	default:
+		return nil
+	}
+}
+
+func (o *owner) hear(event journal.Event) {
+	switch e := event.(type) {
+	case journal.Committed:
+		o.shard.Committed(e.Ticket, e.Key, e.Span)
+	case journal.PagedOut:
+		o.shard.PagedOut(e.Ticket)
+	case state.Page:
+		o.shard.Loaded(e)
+	case state.Usage:
+		o.shard.SetUsage(e)
+	case journal.Leased:
+		o.shard.Lease(e.Until)
+	case journal.Trouble:
+		o.shard.Trouble(e.Err)
+		o.reportTrouble(e.Err)
+	case journal.Fenced:
+		o.fenced = e.Err
+	}
+}
+
+func (o *owner) take(in *input) {
+	from := in.from
+	switch {
+	case in.call != nil:
+		in.call()
+	case o.routes[from.instance] != from: // a newer link has replaced it
+	case from.resumed:
+		o.shard.Handle(from.instance, in.commands)
+	case in.commands.Resume != nil && !o.handingOver:
+		// End the turn, so that no event from before the Resume takes the new link.
+		o.act()
+		o.shard.Tick(o.now)
+		from.resumed = true
+		o.shard.Handle(from.instance, in.commands)
+	}
+}
+
+// act ends a turn and carries out its effects.
+func (o *owner) act() {
+	effects := o.shard.Effects()
+	if effects.Batch != nil {
+		o.journal.Append(effects.Batch)
+	}
+	for _, read := range effects.Reads {
+		o.journal.Read(read)
+	}
+	for instance, events := range effects.Events {
+		if to := o.routes[instance]; to != nil && to.resumed {
+			to.down(events)
+		}
+	}
+	if len(effects.Facts) > 0 && o.node.opts.Facts != nil {
+		o.node.opts.Facts(effects.Facts)
+	}
+	for _, notice := range effects.Notices {
+		if id := trace.TraceID(notice.TraceID); id.IsValid() {
+			notice.Args = append(notice.Args, "trace_id", id.String())
+		}
+		o.node.log.Log(o.node.life, notice.Level, notice.Text, notice.Args...)
+	}
+	if effects.Exhausted && !o.handingOver {
+		o.inbox.call(o.handOver)
+	}
+	o.wake, o.stopped = effects.Wake, o.stopped || effects.Stopped
+}
+
+func (o *owner) handOver() {
+	if !o.handingOver {
+		o.handingOver = true
+		o.closeDoor()
+		o.shard.HandOver()
+	}
+}
+
+// join makes r its instance's link.
+func (o *owner) join(r *route) {
+	if old := o.routes[r.instance]; old != nil {
+		o.leave(old)
+	}
+	o.routes[r.instance] = r
+}
+
+// leave notes that r has broken.
+func (o *owner) leave(r *route) {
+	if o.routes[r.instance] != r {
+		return
+	}
+	delete(o.routes, r.instance)
+	if r.resumed {
+		o.shard.Lost(r.instance)
+	}
+}

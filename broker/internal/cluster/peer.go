@@ -1,0 +1,197 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+)
+
+const (
+	heartBeat = 250 * time.Millisecond
+	// silenceLimit ends a link on which nothing has come. With the patience
+	// for a challenge, it is how long a frozen owner holds the others up.
+	silenceLimit = 1500 * time.Millisecond
+	// stallLimit ends a link that has taken nothing.
+	stallLimit = 3 * time.Second
+	// handshakeLimit covers dialling, TLS and the greeting.
+	handshakeLimit = 2 * time.Second
+	// lingerLimit is how long the other end gets to read a farewell and hang up.
+	lingerLimit = 500 * time.Millisecond
+	// backlogLimit is how many commands or events may wait behind a write. The
+	// bytes of their messages are bounded by flow control and link.Window.
+	backlogLimit = 1 << 21
+	// noteWeight makes notes count against that by their size.
+	noteWeight = 128
+)
+
+// note is what instances say to each other beside commands and events, in JSON.
+type note struct {
+	// A follower opens with Hello and About. The owner replies with About or a Refusal.
+	Hello   *hello    `json:"hello,omitempty"`
+	Refusal string    `json:"refusal,omitempty"`
+	About   *Instance `json:"about,omitempty"` // again when its settings change
+
+	Trouble  *string   `json:"trouble,omitempty"` // of the owner with the store; empty when over
+	Farewell *farewell `json:"farewell,omitempty"`
+	Request  *request  `json:"request,omitempty"`
+	Reply    *reply    `json:"reply,omitempty"`
+}
+
+// hello must stay readable for every version, so that each can refuse the others by name.
+type hello struct {
+	Protocol int    `json:"protocol"`
+	Owner    string `json:"owner"` // whom head names
+	Dial     uint64 `json:"dial"`  // ascends, so that a link given up cannot replace a later one
+}
+
+// farewell ends a link in good order. An owner sends it once head is released.
+type farewell struct {
+	Successor string `json:"successor,omitempty"`
+}
+
+// peer is a link to another instance. Sending never blocks; one goroutine receives.
+type peer struct {
+	socket net.Conn // under TLS, whose own Close could wait for the other end
+	reader *link.Reader
+	writer *link.Writer
+	dial   uint64
+	about  atomic.Pointer[Instance]
+	calls  calls
+
+	// life ends with the link, and its cause says why.
+	life   context.Context
+	cancel context.CancelCauseFunc
+	filled chan struct{}
+
+	mu      sync.Mutex
+	queue   []link.Frame
+	backlog int
+}
+
+// newPeer takes over a socket that has finished its handshake as secured.
+func (n *Node) newPeer(socket *watchedSocket, secured net.Conn) *peer {
+	p := &peer{socket: socket, reader: link.NewReader(secured), writer: link.NewWriter(secured), filled: make(chan struct{}, 1)}
+	p.life, p.cancel = context.WithCancelCause(n.life)
+	context.AfterFunc(p.life, func() { _ = socket.Close() })
+	socket.watching = true
+	n.tasks.Go(func() { p.close(p.write()) })
+	return p
+}
+
+// close ends the link at once. The first reason counts.
+func (p *peer) close(why error) { p.cancel(why) }
+
+// closeAfter sends a last note. Closing at once could reset the connection and lose it.
+func (p *peer) closeAfter(last note) {
+	p.tell(last)
+	pause(p.life, lingerLimit)
+	p.close(net.ErrClosed)
+}
+
+func (p *peer) sendCommands(c link.Commands) { p.send(link.Frame{Commands: &c}, len(c.List)) }
+
+func (p *peer) sendEvents(e link.Events) {
+	p.send(link.Frame{Events: &e}, len(e.Done)+len(e.Results)+len(e.Deliveries)+len(e.Evictions))
+}
+
+func (p *peer) tell(what note) {
+	text, err := json.Marshal(what)
+	if err != nil {
+		p.close(err)
+		return
+	}
+	p.send(link.Frame{Note: text}, len(text)/noteWeight)
+}
+
+func (p *peer) send(frame link.Frame, weight int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	switch {
+	case p.life.Err() != nil:
+		p.queue = nil
+	case p.backlog > backlogLimit:
+		p.close(fmt.Errorf("it reads too slowly: the backlog limit of %d commands or events was passed", backlogLimit))
+	default:
+		p.backlog += max(1, weight)
+		if p.queue = append(p.queue, frame); len(p.queue) == 1 {
+			signal(p.filled)
+		}
+	}
+}
+
+// write sends all that has gathered during its last write, or a heart-beat.
+func (p *peer) write() error {
+	beat := time.NewTicker(heartBeat)
+	defer beat.Stop()
+	var frames []link.Frame
+	for idle := true; ; {
+		select {
+		case <-p.life.Done():
+			return nil
+		case <-beat.C:
+			if idle {
+				p.writer.HeartBeat()
+			}
+			idle = true
+		case <-p.filled:
+			p.mu.Lock()
+			frames, p.queue, p.backlog = p.queue, frames[:0], 0
+			p.mu.Unlock()
+			for _, frame := range frames {
+				p.writer.Write(frame)
+			}
+			clear(frames)
+			idle = false
+		}
+		if err := p.writer.Flush(); err != nil {
+			return err
+		}
+	}
+}
+
+// receive returns the next frame, with its note if it is one. An error has ended the link.
+func (p *peer) receive() (frame link.Frame, said note, err error) {
+	if frame, err = p.reader.Read(); err == nil && frame.Note != nil {
+		err = json.Unmarshal(frame.Note, &said)
+	}
+	if err != nil {
+		p.close(err)
+	}
+	return frame, said, context.Cause(p.life)
+}
+
+// watchedSocket times out when bytes stop moving, however long a frame takes.
+type watchedSocket struct {
+	net.Conn
+	watching bool // not during the handshake, which has its own limit
+}
+
+func (s *watchedSocket) Read(b []byte) (int, error) {
+	if s.watching {
+		_ = s.SetReadDeadline(time.Now().Add(silenceLimit)) // a closed socket fails the read as well
+	}
+	n, err := s.Conn.Read(b)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("it was silent for %v", silenceLimit)
+	}
+	return n, err
+}
+
+func (s *watchedSocket) Write(b []byte) (int, error) {
+	if s.watching {
+		_ = s.SetWriteDeadline(time.Now().Add(stallLimit))
+	}
+	n, err := s.Conn.Write(b)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = fmt.Errorf("it read nothing for %v", stallLimit)
+	}
+	return n, err
+}
