@@ -1,0 +1,185 @@
+package broker
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/config"
+)
+
+// Each is also the name of a flag, but for the WebSocket connectors of a file, which --http replaces.
+const (
+	openWireProtocol  = "openwire"
+	stompProtocol     = "stomp"
+	httpProtocol      = "http"
+	webSocketProtocol = "ws"
+	peerProtocol      = "peer"
+)
+
+const freePort = "127.0.0.1:0"
+
+// endpoint is a place to listen, with its settings.
+type endpoint struct {
+	config.Connector
+	usual bool // nobody chose the address
+	bind  *net.TCPAddr
+	tls   *tls.Config // nil for none
+}
+
+func (e endpoint) flag() string {
+	if e.Protocol == webSocketProtocol {
+		return httpProtocol
+	}
+	return e.Protocol
+}
+
+// planEndpoints takes each protocol's addresses from the options, else the file, else the defaults.
+func (o *Options) planEndpoints(settings *config.Config, log *slog.Logger) ([]endpoint, error) {
+	var all []endpoint
+	for _, p := range []struct{ flag, given, usual string }{
+		{openWireProtocol, o.OpenWire, "127.0.0.1:61616"},
+		{stompProtocol, o.STOMP, "127.0.0.1:61613"},
+		{httpProtocol, o.HTTP, "127.0.0.1:8161"},
+		{peerProtocol, o.Peer, "127.0.0.1:61617"},
+	} {
+		var filed []endpoint
+		for _, c := range settings.Connectors {
+			if e := (endpoint{Connector: c}); e.flag() == p.flag {
+				filed = append(filed, e)
+			}
+		}
+		if given := strings.TrimSpace(p.given); given != "" {
+			flagged, err := o.parseEndpoints(p.flag, given, filed)
+			if err != nil {
+				return nil, fmt.Errorf("--%s %q: %w", p.flag, given, err)
+			}
+			for _, e := range filed {
+				log.Info("--"+p.flag+" replaces a transportConnector", "line", e.Line, "file_address", e.Address, "flag", given)
+			}
+			all = append(all, flagged...)
+			continue
+		}
+		if len(filed) == 0 || p.flag == httpProtocol {
+			usual := config.Connector{Protocol: p.flag, Address: p.usual, TLS: o.TLSCert != "" && p.flag != peerProtocol}
+			filed = slices.Insert(filed, 0, endpoint{Connector: usual, usual: true})
+		}
+		for _, e := range filed {
+			if o.FreePorts {
+				e.Address = freePort
+			}
+			all = append(all, e)
+		}
+	}
+	if err := resolve(all); err != nil {
+		return nil, err
+	}
+	return all, o.secure(all, settings.KeyStores, log)
+}
+
+// parseEndpoints reads a flag's addresses. They keep the settings of the
+// connectors that they replace, so that moving a port never drops TLS or a limit.
+func (o *Options) parseEndpoints(flag, given string, replaced []endpoint) ([]endpoint, error) {
+	if strings.EqualFold(given, "off") {
+		return nil, nil
+	}
+	if flag == peerProtocol && strings.ContainsAny(given, ",/") {
+		return nil, errors.New("give one HOST:PORT, or off; links between instances are always encrypted")
+	}
+	if flag == httpProtocol {
+		replaced = nil // a WebSocket connector says nothing about the rest of HTTP
+	}
+	onlyTLS := len(replaced) > 0 && !slices.ContainsFunc(replaced, func(e endpoint) bool { return !e.TLS })
+	var endpoints []endpoint
+	for address := range strings.SplitSeq(given, ",") {
+		address = strings.TrimSpace(address)
+		secure := flag != peerProtocol && (o.TLSCert != "" || onlyTLS)
+		if scheme, rest, ok := strings.Cut(address, "://"); ok {
+			switch address = rest; strings.ToLower(scheme) {
+			case "tls", "ssl", "https", "stomp+ssl":
+				secure = true
+			case "tcp", "http", "stomp":
+				secure = false
+			default:
+				return nil, errors.New("an address may start with tcp:// or tls://")
+			}
+		}
+		if _, port, err := net.SplitHostPort(address); err != nil || port == "" {
+			return nil, errors.New("write HOST:PORT, such as 127.0.0.1:61613 or 0.0.0.0:61613, or off")
+		}
+		var e endpoint
+		if len(replaced) > 0 {
+			e = replaced[max(0, slices.IndexFunc(replaced, func(e endpoint) bool { return e.TLS == secure }))]
+		}
+		e.Protocol, e.Address, e.TLS = flag, address, secure
+		endpoints = append(endpoints, e)
+	}
+	return endpoints, nil
+}
+
+// resolve fixes the addresses, so that what is judged to be loopback is what gets bound.
+func resolve(all []endpoint) error {
+	for i := range all {
+		var err error
+		if all[i].bind, err = net.ResolveTCPAddr("tcp", all[i].Address); err != nil {
+			return fmt.Errorf("cannot listen for %s on %s: %w", all[i].Protocol, all[i].Address, err)
+		}
+	}
+	// A default yields to a choice: files often have ssl:// on 61617, the usual peer port.
+	for _, e := range all {
+		if e.usual && slices.ContainsFunc(all, func(other endpoint) bool { return !other.usual && other.bind.Port == e.bind.Port }) {
+			e.bind.Port = 0
+		}
+	}
+	return nil
+}
+
+// secure gives the TLS endpoints their certificates.
+func (o *Options) secure(all []endpoint, stores *config.KeyStores, log *slog.Logger) error {
+	if !slices.ContainsFunc(all, func(e endpoint) bool { return e.TLS }) {
+		if o.TLSCert != "" || o.TLSClientCA != "" {
+			return errors.New("there are TLS options but no listener uses TLS; give --tls-cert, and an address that starts with tls://")
+		}
+		return nil
+	}
+	if stores == nil && o.TLSCert == "" {
+		return errors.New("a listener uses TLS but there is no certificate; give --tls-cert and --tls-key, or an sslContext in the file")
+	}
+	if stores != nil && (o.TLSCert != "" && stores.KeyStore != "" || o.TLSClientCA != "" && stores.TrustStore != "") {
+		log.Info("PEM files from flags replace key stores of the file's sslContext")
+	}
+	stores = cmp.Or(stores, &config.KeyStores{})
+	certificates, err := auth.NewCertificates(auth.Files{
+		Cert: o.TLSCert, Key: o.TLSKey, ClientCA: o.TLSClientCA,
+		KeyStore: stores.KeyStore, KeyStorePassword: stores.KeyStorePassword, KeyPassword: stores.KeyPassword,
+		TrustStore: stores.TrustStore, TrustStorePassword: stores.TrustStorePassword,
+		Logger: log,
+	})
+	if err != nil {
+		return err
+	}
+	for i, e := range all {
+		if !e.TLS {
+			continue
+		}
+		clientAuth := tls.NoClientCert
+		switch {
+		case e.NeedClientAuth || o.TLSClientCA != "" && !o.TLSClientOptional:
+			clientAuth = tls.RequireAndVerifyClientCert
+		case e.WantClientAuth || o.TLSClientOptional:
+			clientAuth = tls.VerifyClientCertIfGiven
+		}
+		if clientAuth != tls.NoClientCert && !certificates.VerifiesClients() {
+			return fmt.Errorf("the connector on line %d asks for client certificates but no authority is trusted; "+
+				"give --tls-client-ca, or a trustStore in sslContext", e.Line)
+		}
+		all[i].tls = certificates.Config(clientAuth)
+	}
+	return nil
+}

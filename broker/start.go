@@ -1,0 +1,199 @@
+package broker
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+
+	"github.com/weirmq/weirmq/broker/internal/cluster"
+	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/stomp"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/broker/internal/wire"
+	"github.com/weirmq/weirmq/objstore"
+)
+
+// patience is how long a start waits before it logs why it is not ready.
+const patience = 5 * time.Second
+
+// Version returns the version of this module in the running program.
+func Version() string {
+	if info, ok := debug.ReadBuildInfo(); ok {
+		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
+			if module.Path == "github.com/weirmq/weirmq" && strings.HasPrefix(module.Version, "v") {
+				return module.Version
+			}
+		}
+	}
+	return "devel"
+}
+
+// newInstanceID starts with the host's name, by which an operator finds the container.
+func newInstanceID() string {
+	host, err := os.Hostname()
+	if host, _, _ = strings.Cut(host, "."); err != nil || host == "" {
+		host = "weirmq"
+	}
+	return host + "-" + strings.ToLower(rand.Text()[:10])
+}
+
+// start does first what can fail without touching the store.
+func (b *Broker) start(ctx context.Context) error {
+	settings, err := b.options.loadSettings(b.log)
+	if err != nil {
+		return err
+	}
+	b.settings.Store(settings)
+	if b.endpoints, err = b.options.planEndpoints(settings, b.log); err != nil {
+		return err
+	}
+	if err := b.checkExposure(settings); err != nil {
+		return err
+	}
+	if b.options.AllowAnonymous && !settings.Users.Anonymous() {
+		b.log.Warn("--allow-anonymous has no effect: there are users, so every client must log in")
+	}
+	if err := b.bind(); err != nil {
+		return err
+	}
+	if b.telemetry, err = telemetry.New(ctx, telemetry.Options{Instance: b.instance, Version: Version(), Logger: b.log}); err != nil {
+		return err
+	}
+	if err := b.join(ctx); err != nil {
+		return err
+	}
+	if err := b.measureConnections(); err != nil {
+		return err
+	}
+	b.serve()
+	return b.awaitReady(ctx)
+}
+
+func (b *Broker) bind() error {
+	for _, e := range b.endpoints {
+		socket, err := e.listen()
+		switch {
+		case err != nil:
+			return err
+		case e.Protocol == peerProtocol:
+			b.peer = socket
+		default:
+			b.listeners = append(b.listeners, b.newListener(e, socket))
+		}
+	}
+	return nil
+}
+
+// join opens the store and becomes part of its cluster.
+func (b *Broker) join(ctx context.Context) error {
+	o := &b.options
+	store, name, err := o.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	b.log.Info("starting", "version", Version(), "instance", b.instance, "store", name,
+		"memory_mib", o.Memory>>20, "commit_interval", o.commitInterval().String())
+	b.tasks.Go(func() {
+		for _, warning := range objstore.Warnings(b.life, store) {
+			b.log.Warn(warning)
+		}
+	})
+	if b.store, err = b.telemetry.Watch(store); err != nil {
+		return err
+	}
+	sessionMemory := o.Memory / 4
+	b.hub = session.NewHub(session.Options{Instance: b.instance, Config: b.settings.Load, Memory: sessionMemory, Accept: b.telemetry.Accept})
+	joining := cluster.Options{
+		Store: b.store, Instance: b.instance, Version: Version(),
+		Listener: b.peer, Advertise: o.Advertise,
+		Config: b.settings.Load(), Memory: o.Memory - sessionMemory, CommitInterval: o.commitInterval(),
+		Sessions: b.hub, Facts: b.telemetry.Report,
+		Logger: b.log, Tracer: b.telemetry.Tracer(), Meter: b.telemetry.Meter(),
+	}
+	// A key from a file or a secret store often comes with a line end.
+	if key := strings.TrimSpace(o.PeerKey); key != "" {
+		joining.PeerKey = []byte(key)
+	}
+	b.node, err = cluster.Start(ctx, joining)
+	return err
+}
+
+// serve starts taking clients, who wait until the instance is ready.
+func (b *Broker) serve() {
+	toHTTP := newHandoff()
+	b.http = b.newHTTPServer()
+	b.tasks.Go(func() { _ = b.http.Serve(toHTTP) }) // it ends only by being closed
+	budget := wire.NewBudget(b.options.Memory / 4)
+	for _, l := range b.listeners {
+		wireOptions := func(c client) wire.Options {
+			return wire.Options{
+				Hub: b.hub, Logger: b.log, BrokerName: b.settings.Load().BrokerName, Version: Version(),
+				MaxFrameSize: l.MaxFrameSize, HeartBeatGrace: l.HeartBeatGrace, Budget: budget,
+				Certificate: c.certificate, Remote: c.conn.RemoteAddr().String(),
+			}
+		}
+		group := &b.clients
+		switch l.Protocol {
+		case openWireProtocol:
+			l.log.Warn("--openwire has no effect in this build")
+			l.socket.Close()
+			continue
+		case stompProtocol:
+			l.serve = func(ctx context.Context, c client) { stomp.Serve(ctx, c.conn, wireOptions(c)) }
+		default:
+			l.serve, group = toHTTP.lend, &b.tasks
+		}
+		l.log.Info("listening", "tls", l.TLS)
+		group.Go(func() { l.accept(b.life, group) })
+	}
+	if b.peer != nil {
+		b.log.Info("listening", "protocol", peerProtocol, "address", b.peer.Addr().String(), "advertise", b.node.Address())
+	}
+}
+
+func (b *Broker) awaitReady(ctx context.Context) error {
+	for wait := patience; ; wait = min(2*wait, time.Minute) {
+		waiting, cancel := context.WithTimeout(ctx, wait)
+		err := b.node.WaitReady(waiting)
+		timedOut := waiting.Err() != nil
+		cancel()
+		switch {
+		case err == nil:
+			b.log.Info("ready")
+			return nil
+		case !timedOut || ctx.Err() != nil:
+			return err
+		}
+		b.log.Warn("not ready yet, and still trying", "reason", b.node.Ready())
+	}
+}
+
+func (b *Broker) measureConnections() error {
+	byListener := func(value func(*listener) int64) metric.Int64Callback {
+		return func(_ context.Context, o metric.Int64Observer) error {
+			totals := map[string]int64{}
+			for _, l := range b.listeners {
+				totals[l.Protocol] += value(l)
+			}
+			for protocol, total := range totals {
+				o.Observe(total, metric.WithAttributes(attribute.String("protocol", protocol)))
+			}
+			return nil
+		}
+	}
+	meter := b.telemetry.Meter()
+	_, openErr := meter.Int64ObservableUpDownCounter("weirmq.connections", metric.WithUnit("{connection}"),
+		metric.WithDescription("Client connections that are open on this instance."),
+		metric.WithInt64Callback(byListener(func(l *listener) int64 { return l.open.Load() })))
+	_, refusedErr := meter.Int64ObservableCounter("weirmq.connections.refused", metric.WithUnit("{connection}"),
+		metric.WithDescription("Client connections that were over a listener's limit."),
+		metric.WithInt64Callback(byListener(func(l *listener) int64 { return l.refused.Load() })))
+	return errors.Join(openErr, refusedErr)
+}

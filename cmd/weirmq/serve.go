@@ -1,0 +1,133 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/weirmq/weirmq/broker"
+)
+
+type serveCommand struct {
+	Store          string         `group:"Storage" default:"${store}" placeholder:"URL" help:"Where messages are kept: file://DIR, s3://BUCKET/PREFIX, minio://HOST:PORT/BUCKET/PREFIX or mem:// (default ${store})."`
+	Memory         byteSize       `group:"Storage" placeholder:"SIZE" help:"Memory for messages (default 256MiB, or less in a small container). The process takes up to twice this plus 64MiB."`
+	CommitInterval *time.Duration `group:"Storage" placeholder:"DURATION" help:"Least time between writes to the store under load (default 50ms for s3://, else 0)."`
+
+	Config string   `group:"Configuration" placeholder:"FILE" help:"An activemq.xml. SIGHUP reloads it."`
+	Ignore []string `group:"Configuration" placeholder:"NAME" help:"Ignore this element, attribute or bean class instead of refusing to start."`
+
+	OpenWire       string    `group:"Listeners" name:"openwire" placeholder:"ADDR" help:"Address for JMS clients, or off (default: the file's, else 127.0.0.1:61616)."`
+	STOMP          string    `group:"Listeners" name:"stomp" placeholder:"ADDR" help:"Address for STOMP clients, or off (default: the file's, else 127.0.0.1:61613)."`
+	HTTP           string    `group:"Listeners" name:"http" placeholder:"ADDR" help:"Address for HTTP, or off (default 127.0.0.1:8161)."`
+	MaxConnections int       `group:"Listeners" placeholder:"N" help:"Clients on each listener (default: the file's maximumConnections, else 20000)."`
+	TrustedProxy   []network `group:"Listeners" placeholder:"CIDR" help:"Believe the PROXY protocol headers of balancers in this network."`
+
+	Peer      string        `group:"Cluster" placeholder:"ADDR" help:"Address for other instances, or off (default 127.0.0.1:61617)."`
+	Advertise string        `group:"Cluster" placeholder:"ADDR" help:"HOST or HOST:PORT that other instances dial (default: that of --peer, or of a network interface)."`
+	PeerKey   string        `group:"Cluster" placeholder:"SECRET" help:"What instances prove to each other (default: a key kept in the store)."`
+	DrainWait time.Duration `group:"Cluster" placeholder:"DURATION" help:"After SIGTERM, how long to fail /readyz and still serve, so that a balancer notices (default 0)."`
+
+	User              []string `group:"Access" placeholder:"NAME:PASSWORD[:GROUP+GROUP]" help:"A user who may log in. Write a comma in a password as \\,."`
+	UsersFile         string   `group:"Access" placeholder:"FILE" help:"Lines of user=password."`
+	GroupsFile        string   `group:"Access" placeholder:"FILE" help:"Lines of group=user,user."`
+	AllowAnonymous    bool     `group:"Access" help:"Listen beyond loopback although clients need no password."`
+	TLSCert           string   `group:"Access" name:"tls-cert" placeholder:"FILE" help:"PEM certificate. Turns TLS on, except for addresses that start with tcp://."`
+	TLSKey            string   `group:"Access" name:"tls-key" placeholder:"FILE" help:"PEM key of the certificate."`
+	TLSClientCA       string   `group:"Access" name:"tls-client-ca" placeholder:"FILE" help:"Require a client certificate from one of these PEM authorities."`
+	TLSClientOptional bool     `group:"Access" name:"tls-client-optional" help:"Also let in clients that show no certificate."`
+
+	LogFormat string     `group:"Log" enum:"text,json" default:"text" help:"text or json."`
+	LogLevel  slog.Level `group:"Log" default:"info" help:"debug, info, warn or error."`
+}
+
+func (c *serveCommand) Validate() error {
+	if c.DrainWait < 0 || c.CommitInterval != nil && *c.CommitInterval < 0 {
+		return errors.New("--drain-wait and --commit-interval must not be negative")
+	}
+	return nil
+}
+
+func (c *serveCommand) Run(ctx context.Context, stdio Stdio) error {
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+
+	log := c.logger(stdio.Err)
+	memory := planMemory(int64(c.Memory), containerLimit())
+	if memory.tight() {
+		log.Warn("--memory is high for the container's limit, which should be twice that plus 64MiB",
+			"memory_mib", memory.messages>>20, "container_mib", memory.container>>20)
+	}
+	defer memory.governCollector()()
+
+	b, err := broker.Start(ctx, c.options(memory.messages, log))
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil
+		}
+		return err
+	}
+	for {
+		select {
+		case <-hangups:
+			if err := b.Reload(); err != nil {
+				log.Error("the reload failed, so the old settings stay in force", "error", err)
+			}
+		case err := <-b.Failed():
+			return errors.Join(err, b.Close())
+		case <-ctx.Done():
+			return b.Close()
+		}
+	}
+}
+
+func (c *serveCommand) logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: c.LogLevel}
+	if c.LogFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}
+
+func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
+	o := broker.Options{
+		StoreURL: c.Store, Memory: memory, ConfigFile: c.Config, Ignore: c.Ignore,
+		OpenWire: c.OpenWire, STOMP: c.STOMP, HTTP: c.HTTP, MaxConnections: c.MaxConnections,
+		Peer: c.Peer, Advertise: c.Advertise, PeerKey: c.PeerKey, DrainWait: c.DrainWait,
+		Users: c.User, UsersFile: c.UsersFile, GroupsFile: c.GroupsFile, AllowAnonymous: c.AllowAnonymous,
+		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA, TLSClientOptional: c.TLSClientOptional,
+		Logger: log,
+	}
+	if c.CommitInterval != nil {
+		if o.CommitInterval = *c.CommitInterval; o.CommitInterval == 0 {
+			o.CommitInterval = -1 // zero would mean the store's default
+		}
+	}
+	for _, n := range c.TrustedProxy {
+		o.TrustedProxies = append(o.TrustedProxies, n.prefix)
+	}
+	return o
+}
+
+// network is a range of IP addresses, or one address.
+type network struct{ prefix netip.Prefix }
+
+func (n *network) UnmarshalText(text []byte) (err error) {
+	given := strings.TrimSpace(string(text))
+	if address, err := netip.ParseAddr(given); err == nil {
+		n.prefix = netip.PrefixFrom(address, address.BitLen())
+		return nil
+	}
+	if n.prefix, err = netip.ParsePrefix(given); err != nil {
+		return fmt.Errorf("%q is not a network such as 10.0.0.0/8", given)
+	}
+	return nil
+}
