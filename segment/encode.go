@@ -36,7 +36,7 @@ func AppendMessage(b []byte, m *Message) []byte {
 // ReadMessage reads what [AppendMessage] wrote. The message shares no memory with b.
 func ReadMessage(b []byte) (m *Message, rest []byte, err error) {
 	m = new(Message)
-	bodySize, rest, err := readHeader(b, m)
+	bodySize, rest, err := readHeader(b, m, true)
 	if err != nil || bodySize > uint64(len(rest)) {
 		return nil, nil, errMalformedMessage
 	}
@@ -75,7 +75,8 @@ func appendHeader(b []byte, m *Message) []byte {
 }
 
 // readHeader fills in all of m but its body, with one allocation for all its strings.
-func readHeader(b []byte, m *Message) (bodySize uint64, rest []byte, err error) {
+// A caller that only steps over the header can do without them.
+func readHeader(b []byte, m *Message, withTexts bool) (bodySize uint64, rest []byte, err error) {
 	if len(b) < headerFixed || b[0] >= flagTraced<<1 {
 		return 0, nil, errMalformedMessage
 	}
@@ -108,9 +109,11 @@ func readHeader(b []byte, m *Message) (bodySize uint64, rest []byte, err error) 
 		}
 		total += n
 	}
-	all := string(b[:total])
-	for i, text := range m.texts() {
-		*text, all = all[:lengths[i]], all[lengths[i]:]
+	if withTexts {
+		all := string(b[:total])
+		for i, text := range m.texts() {
+			*text, all = all[:lengths[i]], all[lengths[i]:]
+		}
 	}
 	return bodySize, b[total:], nil
 }

@@ -1,0 +1,138 @@
+package journal
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/weirmq/weirmq/broker/internal/state"
+)
+
+const (
+	// An object is small below smallObject bytes, and mergeCount small ones are worth merging.
+	smallObject = 128 << 10
+	mergeCount  = 8
+	// An object is wasteful when more than one byte in wasteRatio is of no use.
+	wasteRatio = 4
+	// smallTail is the size up to which a log segment's records do not count as waste.
+	smallTail = 4 << 10
+	// settleTime gives consumers the chance to make compaction needless.
+	settleTime = 4 * time.Second
+)
+
+// standing is how much of an object is still needed.
+type standing struct {
+	object   *object
+	wasteful bool
+	damaged  bool
+	since    time.Time // when it was first counted, or became wasteful
+}
+
+// census counts what is needed of each object. It counts again only where the needed numbers have changed.
+type census struct {
+	needed    *roaring64.Bitmap
+	standings map[objectID]*standing
+}
+
+// take counts an image, and returns the objects of which nothing is needed.
+func (c *census) take(im *image) (unneeded []objectID) {
+	needed := im.needed()
+	changed := needed
+	if c.needed != nil {
+		changed = roaring64.Xor(c.needed, needed)
+	}
+	standings := make(map[objectID]*standing, len(c.standings))
+	for id, o := range im.objects {
+		s := c.standings[id]
+		if s != nil && countBetween(changed, o.first, o.last) == 0 {
+			standings[id] = s
+			continue
+		}
+		used, wasted := weigh(o, needed)
+		if used == 0 {
+			unneeded = append(unneeded, id)
+			continue
+		}
+		if s == nil {
+			s = &standing{object: o, since: time.Now()}
+		}
+		wasteful := wasted*wasteRatio > o.size
+		if wasteful && !s.wasteful && o.size >= smallObject {
+			s.since = time.Now()
+		}
+		s.wasteful, standings[id] = wasteful, s
+	}
+	c.needed, c.standings = needed, standings
+	return unneeded
+}
+
+// weigh estimates the bytes of an object that are needed, which are 0 only if
+// none are, and the bytes that compaction would free.
+func weigh(o *object, needed *roaring64.Bitmap) (used, wasted int64) {
+	tail := o.size
+	for i := range o.index {
+		b := o.block(i)
+		count := int64(b.Count)
+		share := (b.storedSize()*int64(b.held(needed)) + count - 1) / count
+		used, wasted, tail = used+share, wasted+b.storedSize()-share, tail-b.storedSize()
+	}
+	if !o.id.packed && tail > smallTail {
+		wasted += tail
+	}
+	return used, wasted
+}
+
+// prospects returns the objects that are worth compacting and have been so since a time, by first number.
+func (c *census) prospects(since time.Time) []*standing {
+	var wasteful, small []*standing
+	for _, s := range c.standings {
+		switch {
+		case s.damaged || s.since.After(since):
+		case s.wasteful:
+			wasteful = append(wasteful, s)
+		case s.object.size < smallObject:
+			small = append(small, s)
+		}
+	}
+	if len(small) >= mergeCount {
+		wasteful = append(wasteful, small...)
+	}
+	slices.SortFunc(wasteful, func(a, b *standing) int { return cmp.Compare(a.object.first, b.object.first) })
+	return wasteful
+}
+
+func (c *census) hasProspects() bool { return len(c.prospects(time.Now())) > 0 }
+
+// holderBytes estimates the stored bytes of each holder's messages from a few
+// of them, evenly spread. A message counts in full for every holder that has it.
+func holderBytes(im *image) map[state.HolderID]int64 {
+	const samplesPerHolder = 32
+	type sample struct {
+		holder state.HolderID
+		number uint64
+		weight float64
+	}
+	var samples []sample
+	sampled := roaring64.New()
+	for id, h := range im.state.Holders {
+		numbers := h.Numbers()
+		count := numbers.GetCardinality()
+		taken := min(count, samplesPerHolder)
+		for i := range taken {
+			number, _ := numbers.Select((2*i + 1) * count / (2 * taken)) // the rank is below count
+			samples = append(samples, sample{id, number, float64(count) / float64(taken)})
+			sampled.Add(number)
+		}
+	}
+	numbers := sampled.ToArray()
+	homes := locate(im.sorted(), numbers)
+	shares := map[state.HolderID]int64{}
+	for _, s := range samples {
+		if at, _ := slices.BinarySearch(numbers, s.number); homes[at].Block != nil {
+			shares[s.holder] += int64(s.weight*float64(homes[at].storedSize())/float64(homes[at].Count)) + 1
+		}
+	}
+	return shares
+}

@@ -1,0 +1,311 @@
+package journal
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/segment"
+)
+
+const (
+	fullSegment = 8 << 20
+	maxFlights  = 4
+	// lazyDelay is how long a batch that nobody waits for may wait for a ride.
+	lazyDelay = 200 * time.Millisecond
+	// overlapGap is how long a PUT has the store to itself. On a quick store the
+	// next one follows on its reply, with all that came meanwhile.
+	overlapGap = 25 * time.Millisecond
+	// usageStep is the growth that is reported at once. The watcher reports the rest.
+	usageStep = 16 << 10
+)
+
+// submission is a batch, a change of the journal's own, or a read that keeps its place among them.
+type submission struct {
+	change
+	messages []segment.Entry
+	ticket   uint64
+	size     int
+	at       time.Time
+
+	urgent        bool
+	forced        bool          // it needs a segment even if it is empty
+	afterPageOuts bool          // it must not be logged before the page-outs under way
+	pagesOut      bool          // its batch has a PageOut
+	pagedOut      []uint64      // the tickets whose page-outs it logs
+	done          chan struct{} // if set, closed once it is committed
+
+	read *state.Read
+}
+
+func batchSubmission(batch *state.Batch) *submission {
+	return &submission{
+		change: change{records: batch.Records}, messages: batch.Messages,
+		ticket: batch.Ticket, at: time.Now(), urgent: batch.Urgent, pagesOut: len(batch.PageOut) > 0,
+	}
+}
+
+// measure sets what follows from the contents, which is left to the committer to spare the shard loop.
+func (s *submission) measure() {
+	const perItem = 64
+	for _, e := range s.messages {
+		s.size += perItem + len(e.Message.Properties) + len(e.Message.Body)
+	}
+	for _, record := range s.records {
+		s.size += perItem / 4
+		if _, is := record.(state.HandOver); is {
+			s.afterPageOuts = true
+		}
+	}
+}
+
+// flight is one segment on its way, or submissions that need none and only wait their turn.
+type flight struct {
+	submissions []*submission
+	change      change
+	urgent      bool
+	landed      bool
+
+	// Set by the goroutine that writes the segment.
+	object *object
+	span   trace.SpanContext
+}
+
+type waitingRead struct {
+	read  state.Read
+	after uint64 // the ticket of the last page-out before it
+}
+
+// committer is the one writer of the log.
+//
+// Invariant: flights take effect, and are confirmed, in the order of their
+// segments. Recovery stops at the first gap, so a segment that has landed
+// means nothing until all before it have.
+type committer struct {
+	journal  *Journal
+	interval time.Duration
+	latency  metric.Float64Histogram
+	inbox    *mailbox[*submission]
+	landings chan *flight
+
+	queue      []*submission
+	queued     int // bytes
+	urgent     int // submissions in the queue
+	fences     int // submissions in the queue that wait for page-outs
+	flights    []*flight
+	next       uint64    // the number of the next segment
+	confirmed  uint64    // how many have taken effect
+	echo       []byte    // the change of the last one cut
+	lastUrgent time.Time // when the last segment with an urgent batch started
+
+	lastPageOut, pagedQueued, pagedLogged uint64 // tickets
+	reads                                 []waitingRead
+}
+
+func newCommitter(j *Journal, interval time.Duration, meter metric.Meter) *committer {
+	latency, err := meter.Float64Histogram("weirmq.commit.duration", metric.WithUnit("s"),
+		metric.WithDescription("Time from a segment's oldest awaited batch to its commit."),
+		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .075, .1, .15, .25, .5, 1, 2.5, 5, 10))
+	if err != nil {
+		j.log.Warn("commit latency may not be measured", "error", err)
+	}
+	return &committer{
+		journal: j, interval: interval, latency: latency,
+		inbox: newMailbox[*submission](), landings: make(chan *flight, maxFlights),
+	}
+}
+
+// submit commits something of the journal's own, and waits for that.
+func (c *committer) submit(ctx context.Context, s *submission) error {
+	s.urgent, s.at, s.done = true, time.Now(), make(chan struct{})
+	c.inbox.put(s)
+	select {
+	case <-s.done:
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (c *committer) run(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		select {
+		case <-c.inbox.wake:
+		case f := <-c.landings:
+			f.landed = true
+		case <-timer.C:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		for _, s := range c.inbox.take() {
+			c.accept(s)
+		}
+		for c.confirm(ctx); c.mayCut(); c.confirm(ctx) {
+			if wait := time.Until(c.due()); wait > 0 {
+				timer.Reset(wait)
+				break
+			}
+			c.launch(ctx, c.cut())
+		}
+		c.startReads(ctx)
+	}
+}
+
+func (c *committer) accept(s *submission) {
+	if s.read != nil {
+		c.reads = append(c.reads, waitingRead{*s.read, c.lastPageOut})
+		return
+	}
+	if s.pagesOut {
+		c.lastPageOut = s.ticket
+	}
+	if len(s.pagedOut) > 0 {
+		c.pagedQueued = slices.Max(s.pagedOut)
+	}
+	s.measure()
+	c.queue = append(c.queue, s)
+	c.tally(s, +1)
+}
+
+func (c *committer) tally(s *submission, sign int) {
+	c.queued += sign * s.size
+	c.urgent += sign * int(bit(s.urgent))
+	c.fences += sign * int(bit(s.afterPageOuts))
+}
+
+// mayCut holds a hand-over back, since with it the log promises that paged messages can be read.
+func (c *committer) mayCut() bool {
+	return len(c.queue) > 0 && len(c.flights) < maxFlights && (c.fences == 0 || c.pagedQueued == c.lastPageOut)
+}
+
+// due says when the next segment starts. One that nobody waited for does not
+// count as the last, so it never makes a producer wait out the interval.
+func (c *committer) due() time.Time {
+	switch {
+	case c.queued >= fullSegment || !slices.ContainsFunc(c.queue, (*submission).needsSegment):
+		return time.Time{}
+	case c.urgent == 0:
+		return c.queue[0].at.Add(max(lazyDelay, c.interval))
+	case slices.ContainsFunc(c.flights, func(f *flight) bool { return f.urgent }):
+		return c.lastUrgent.Add(max(c.interval, overlapGap))
+	}
+	return c.lastUrgent.Add(c.interval)
+}
+
+func (s *submission) needsSegment() bool { return s.forced || len(s.messages) > 0 || !s.isEmpty() }
+
+// cut takes whole submissions from the queue until a segment is full.
+func (c *committer) cut() *flight {
+	f, size, takeAll := new(flight), 0, c.fences > 0
+	for _, s := range c.queue {
+		if size >= fullSegment && !takeAll {
+			break
+		}
+		size += s.size
+		c.tally(s, -1)
+		f.submissions, f.urgent = append(f.submissions, s), f.urgent || s.urgent
+		f.change.records = append(f.change.records, s.records...)
+		f.change.added = append(f.change.added, s.added...)
+		f.change.retired = append(f.change.retired, s.retired...)
+	}
+	c.queue = slices.Delete(c.queue, 0, len(f.submissions))
+	return f
+}
+
+func (c *committer) launch(ctx context.Context, f *flight) {
+	if !slices.ContainsFunc(f.submissions, (*submission).needsSegment) {
+		if len(c.flights) > 0 {
+			last := c.flights[len(c.flights)-1]
+			last.submissions = append(last.submissions, f.submissions...)
+			return
+		}
+		f.landed, c.flights = true, append(c.flights, f)
+		return
+	}
+	n := note{id: objectID{epoch: c.journal.Epoch(), n: c.next}, confirmed: c.confirmed, change: f.change.encode(), echo: c.echo}
+	c.next, c.echo, c.flights = c.next+1, n.change, append(c.flights, f)
+	if f.urgent && n.id.n > 0 {
+		c.lastUrgent = time.Now()
+	}
+	var messages []segment.Entry
+	for _, s := range f.submissions {
+		messages, s.messages = append(messages, s.messages...), nil
+	}
+	c.journal.workers.Go(func() { c.write(ctx, f, n, messages) })
+}
+
+func (c *committer) write(ctx context.Context, f *flight, n note, messages []segment.Entry) {
+	ctx, span := c.journal.tracer.Start(ctx, "journal.commit")
+	data, index := segment.Encode(n.encode(), messages)
+	span.SetAttributes(attribute.String("weirmq.object", n.id.key()),
+		attribute.Int("weirmq.messages", len(messages)), attribute.Int("weirmq.bytes", len(data)))
+	err := c.journal.bucket.put(ctx, n.id.key(), data)
+	endSpan(span, err)
+	if err != nil {
+		c.journal.stop(err)
+		return
+	}
+	f.object, f.span = newObject(n.id, int64(len(data)), index), span.SpanContext()
+	c.landings <- f
+}
+
+// confirm lets the flights at the front that have landed take effect.
+func (c *committer) confirm(ctx context.Context) {
+	for len(c.flights) > 0 && c.flights[0].landed {
+		f := c.flights[0]
+		c.flights = slices.Delete(c.flights, 0, 1)
+		event := Committed{Span: f.span}
+		if f.object != nil {
+			c.apply(f)
+			event.Key = f.object.id.key()
+			if i := slices.IndexFunc(f.submissions, func(s *submission) bool { return s.urgent }); i >= 0 {
+				c.latency.Record(ctx, time.Since(f.submissions[i].at).Seconds())
+			}
+		}
+		for _, s := range f.submissions {
+			event.Ticket = max(event.Ticket, s.ticket)
+		}
+		if event.Ticket > 0 {
+			c.journal.outbox.send(event)
+		}
+		for _, s := range f.submissions {
+			for _, c.pagedLogged = range s.pagedOut {
+				c.journal.outbox.send(PagedOut{c.pagedLogged})
+			}
+			if s.done != nil {
+				close(s.done)
+			}
+		}
+	}
+}
+
+func (c *committer) apply(f *flight) {
+	j := c.journal
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.image.apply(f.object, f.change)
+	j.retired = append(j.retired, f.change.retired...)
+	for _, o := range f.change.added {
+		delete(j.unlogged, o.id.n)
+	}
+	j.reportUsage(usageStep)
+	c.confirmed++
+	signal(j.keeper.wake)
+}
+
+func (c *committer) startReads(ctx context.Context) {
+	for len(c.reads) > 0 && c.reads[0].after <= c.pagedLogged {
+		read := c.reads[0].read
+		c.reads[0], c.reads = waitingRead{}, c.reads[1:]
+		c.journal.workers.Go(func() { c.journal.answer(ctx, read) })
+	}
+}

@@ -1,0 +1,28 @@
+// Package journal keeps a shard's state and messages in a bucket. It commits
+// batches, pages messages back in, and checkpoints, compacts and collects by
+// itself. docs/storage.md gives the rules that it follows, and why.
+//
+//	format                       store id and shard count
+//	peer-key                     what peers prove to each other
+//	shards/0/head                who owns the shard, and its checkpoint
+//	shards/0/log/EPOCH/N         segments N = 0, 1, 2…, the last one a seal
+//	shards/0/checkpoints/EPOCH-N the image after that segment, and EPOCH-N.copy
+//	shards/0/packed/EPOCH-K      compacted and paged-out messages
+//
+// Log and packed objects have the format of package segment. The note of a log
+// segment is
+//
+//	note     epoch | N | seal? | segments confirmed | length | change | length | echo
+//	change   records | count | object... | count | id of a retired object...
+//	object   id | size | length | index
+//	id       packed? | epoch | N or K
+//
+// where the echo is the change of segment N-1, from which a repair learns what
+// a lost segment did. The other objects are one line, "MAGIC VERSION CRC-32C",
+// and a payload. That is JSON for format and head, and for a checkpoint an S2
+// block of
+//
+//	id of its segment | count | id of each earlier epoch's seal... | state | count | object...
+//
+// Integers are uvarints. Package state encodes the records and the state.
+package journal

@@ -1,0 +1,71 @@
+package journal
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/weirmq/weirmq/objstore"
+	"github.com/weirmq/weirmq/segment"
+)
+
+const minPeerKey = 16
+
+type storeFormat struct {
+	ID     string `json:"id"`
+	Shards int    `json:"shards"`
+}
+
+// Prepare proves that the store honours conditional writes and has a format
+// that this release reads. It marks an empty store as ours.
+func Prepare(ctx context.Context, store objstore.Store) error {
+	b := impatientBucket(store)
+	var probeErr error
+	var probing sync.WaitGroup
+	probing.Go(func() { probeErr = objstore.Probe(ctx, store) })
+	data, err := b.get(ctx, formatKey)
+	probing.Wait()
+	if probeErr == nil && errors.Is(err, objstore.ErrNotFound) {
+		data, err = b.create(ctx, formatKey, wrapJSON(formatMagic, storeFormat{ID: rand.Text(), Shards: 1}))
+	}
+	if err := cmp.Or(probeErr, err); err != nil {
+		return err
+	}
+	return checkStoreFormat(data)
+}
+
+func checkStoreFormat(data []byte) error {
+	var format storeFormat
+	switch err := unwrapJSON(formatMagic, data, &format); {
+	case errors.Is(err, segment.ErrNewerFormat):
+		return unreadable(formatKey, err)
+	case err != nil:
+		return fmt.Errorf("object %q is not WeirMQ's, or is damaged: %w; choose another prefix, "+
+			"or delete the object if this is a WeirMQ store", formatKey, err)
+	case format.Shards != 1:
+		return fmt.Errorf("the store has %d shards, and this release serves one; upgrade WeirMQ", format.Shards)
+	}
+	return nil
+}
+
+// PeerKey returns the secret that instances prove to each other, and creates
+// it if there is none. It is plain text, so that an operator can replace it.
+func PeerKey(ctx context.Context, store objstore.Store) ([]byte, error) {
+	b := impatientBucket(store)
+	data, err := b.get(ctx, peerKeyKey)
+	if errors.Is(err, objstore.ErrNotFound) {
+		data, err = b.create(ctx, peerKeyKey, fmt.Appendf(nil, "WMQK-%d-%s%s\n", formatVersion, rand.Text(), rand.Text()))
+	}
+	if err != nil {
+		return nil, err
+	}
+	key := bytes.TrimSpace(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if len(key) < minPeerKey {
+		return nil, fmt.Errorf("object %q has %d characters and needs at least %d; delete it to get a new key", peerKeyKey, len(key), minPeerKey)
+	}
+	return key, nil
+}

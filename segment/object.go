@@ -1,0 +1,188 @@
+// Package segment defines the message, and the immutable object that carries
+// messages in a bucket:
+//
+//	object   "WMQS" | version (1) | header parts | body parts | tail part | trailer
+//	part     codec (1) | bytes, as they are (0) or as an S2 block (1)
+//	tail     note length | note | index
+//	trailer  size of the tail part (4) | version (1) | CRC-32C (4) | "WMQS"
+//
+// Messages are grouped by destination into blocks. A block is two parts, one
+// with its headers and one with its bodies, so that a selector can scan a
+// backlog without the bodies. The note is the writer's own. The index says
+// which numbers each block has and where its parts are, so a reader needs only
+// the end of an object to fetch any part by range:
+//
+//	index    count | block...
+//	block    length | numbers | memory size | earliest expiry | header extent | body extent
+//	extent   offset | size | CRC-32C of the part
+//	numbers  runs: 2*gap, or 2*gap+1 and how many more numbers follow on
+//
+// A header is
+//
+//	flags | encoding | priority | kinds of destination, original and reply-to (1 each) |
+//	trace and span id (24, if flagged) | sequence | timestamp | expiration |
+//	group sequence | body size | nine lengths | nine texts
+//
+// and the texts are producer, destination, original, reply-to, correlation id,
+// type, group, user and properties. Integers with a size are big-endian, and
+// the others are uvarints. The trailer's checksum covers the tail part and the
+// two fields before it. Decoding yields what was written or an error.
+package segment
+
+import (
+	"cmp"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+)
+
+const (
+	magic       = "WMQS"
+	version     = 1
+	trailerSize = 4 + 1 + 4 + len(magic)
+
+	// blockSize is how many bytes of messages end a block.
+	blockSize = 256 << 10
+	// Destinations share a block until it has sharedBlockSize bytes, or a
+	// thousand quiet queues would cost a thousand blocks that barely compress.
+	sharedBlockSize = 16 << 10
+	// typicalHeader stands for the fixed part of a header when blocks are cut.
+	typicalHeader = 64
+)
+
+// ErrNewerFormat says that an object is sound, but written by a later release.
+var ErrNewerFormat = errors.New("newer storage format")
+
+var (
+	errNoTrailer = errors.New("it does not end as a segment does, so it was cut short or overwritten")
+	errChecksum  = errors.New("a checksum does not match")
+	errMalformed = errors.New("its contents are malformed")
+)
+
+// Encode returns the object that carries a note and messages, and its index.
+// The entries may come in any order, but each number only once.
+func Encode(note []byte, entries []Entry) (object []byte, index Index) {
+	headers, bodies, raw := borrow(), borrow(), borrow()
+	defer giveBack(headers, bodies, raw)
+
+	*headers = append(append(*headers, magic...), version)
+	for rest := groupByDestination(entries); len(rest) > 0; {
+		members := rest[:blockLength(rest)]
+		rest = rest[len(members):]
+		slices.SortFunc(members, byNumber)
+		block := describe(members)
+
+		*raw = (*raw)[:0]
+		for _, e := range members {
+			*raw = appendHeader(*raw, e.Message)
+		}
+		*headers, block.Headers = appendPart(*headers, *raw)
+
+		joined := members[0].Message.Body
+		if len(members) > 1 {
+			*raw = (*raw)[:0]
+			for _, e := range members {
+				*raw = append(*raw, e.Message.Body...)
+			}
+			joined = *raw
+		}
+		*bodies, block.Bodies = appendPart(*bodies, joined)
+		index = append(index, block)
+	}
+	for i := range index {
+		index[i].Bodies.Offset += int64(len(*headers))
+	}
+	*raw = append(binary.AppendUvarint((*raw)[:0], uint64(len(note))), note...)
+	*raw = AppendIndex(*raw, index)
+	*bodies = appendTail(*bodies, *raw)
+	return slices.Concat(*headers, *bodies), slices.Clone(index)
+}
+
+func byNumber(a, b Entry) int { return cmp.Compare(a.Number, b.Number) }
+
+// groupByDestination returns a copy in which each destination's entries are together and ascend.
+func groupByDestination(entries []Entry) []Entry {
+	if !slices.IsSortedFunc(entries, byNumber) {
+		entries = slices.SortedFunc(slices.Values(entries), byNumber)
+	}
+	groups := map[Destination]int{}
+	groupOf := make([]int, len(entries))
+	var next []int // first each group's size, then where its next entry goes
+	for i, e := range entries {
+		group, known := groups[e.Message.Destination]
+		if !known {
+			group, next = len(next), append(next, 0)
+			groups[e.Message.Destination] = group
+		}
+		groupOf[i] = group
+		next[group]++
+	}
+	start := 0
+	for group, size := range next {
+		next[group], start = start, start+size
+	}
+	grouped := make([]Entry, len(entries))
+	for i, group := range groupOf {
+		grouped[next[group]] = entries[i]
+		next[group]++
+	}
+	return grouped
+}
+
+// blockLength says how many of the entries make up the next block. A large
+// message gets a block of its own, so that its neighbours never pin or fetch it.
+func blockLength(entries []Entry) int {
+	total := 0
+	for i, e := range entries {
+		size := typicalHeader + len(e.Message.Properties) + len(e.Message.Body)
+		if i > 0 && (total+size > blockSize ||
+			total >= sharedBlockSize && e.Message.Destination != entries[i-1].Message.Destination) {
+			return i
+		}
+		total += size
+	}
+	return len(entries)
+}
+
+func appendTail(b, tail []byte) []byte {
+	b, part := appendPart(b, tail)
+	b = append(binary.BigEndian.AppendUint32(b, part.Size), version)
+	b = binary.BigEndian.AppendUint32(b, crc32.Checksum(b[part.Offset:], castagnoli))
+	return append(b, magic...)
+}
+
+// TailSize says, given some bytes from the end of an object, how many of them [DecodeTail] needs.
+func TailSize(end []byte) (int64, error) {
+	if len(end) < trailerSize || string(end[len(end)-len(magic):]) != magic {
+		return 0, errNoTrailer
+	}
+	return int64(binary.BigEndian.Uint32(end[len(end)-trailerSize:])) + int64(trailerSize), nil
+}
+
+// DecodeTail returns the note and the index, given the end of an object or all of it.
+func DecodeTail(end []byte) (note []byte, index Index, err error) {
+	size, err := TailSize(end)
+	if err != nil || size > int64(len(end)) {
+		return nil, nil, errNoTrailer
+	}
+	tail := end[int64(len(end))-size:]
+	part, trailer := tail[:len(tail)-trailerSize], tail[len(tail)-trailerSize:]
+	if crc32.Checksum(tail[:len(part)+5], castagnoli) != binary.BigEndian.Uint32(trailer[5:]) {
+		return nil, nil, errChecksum
+	}
+	if trailer[4] > version {
+		return nil, nil, fmt.Errorf("%w: it has format %d, and this release reads format %d", ErrNewerFormat, trailer[4], version)
+	}
+	raw, err := expand(nil, part)
+	if err != nil {
+		return nil, nil, err
+	}
+	r := reader{rest: raw}
+	note = r.bytes()
+	if index, r.rest, err = ReadIndex(r.rest); err != nil || r.failed || len(r.rest) > 0 {
+		return nil, nil, errMalformed
+	}
+	return note, index, nil
+}
