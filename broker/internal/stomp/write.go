@@ -1,0 +1,97 @@
+package stomp
+
+import "github.com/weirmq/weirmq/broker/internal/session"
+
+// keptOutputs is the largest batch that is kept once traffic has thinned out.
+const keptOutputs = 16
+
+// receipt is the reply to a frame that asked for one.
+type receipt struct {
+	id     []byte
+	inline [40]byte // saves the usual id an allocation
+}
+
+// receiptFor returns a *receipt, or nil if the frame asks for none.
+func receiptFor(f *frame) session.Reply {
+	id, ok := f.get("receipt")
+	if !ok {
+		return nil
+	}
+	r := new(receipt)
+	r.id = append(r.inline[:0], id...)
+	return r
+}
+
+// refusal is an ERROR frame. As a reply, it answers a frame that never reached the session.
+type refusal struct {
+	receipt session.Reply
+	err     error
+}
+
+func refuse(f *frame, err error) *refusal { return &refusal{receiptFor(f), err} }
+
+// write passes the session's outputs to the client until the session ends.
+func (c *connection) write() {
+	var batch []session.Output
+	for {
+		if batch = c.session.Next(batch); len(batch) == 0 {
+			return
+		}
+		b := c.out.Begin()
+		for i := range batch {
+			if b = c.appendOutput(b, &batch[i]); c.framed {
+				_ = c.out.Flush(b) // the last Flush reports the same error
+				b = c.out.Begin()
+			}
+		}
+		if c.out.Flush(b) != nil {
+			c.abort()
+			return
+		}
+		if batch[len(batch)-1].Fatal {
+			c.out.HangUp()
+		}
+		if len(batch) == 1 && cap(batch) > keptOutputs {
+			batch = nil
+		}
+	}
+}
+
+func (c *connection) appendOutput(b []byte, o *session.Output) []byte {
+	if o.Consumer != nil {
+		return c.appendDelivery(b, o.Consumer.Owner.(*subscription), o)
+	}
+	reply := o.Reply
+	switch r := reply.(type) {
+	case *refusal:
+		return c.encoder.appendRefusal(b, r)
+	case subscribing:
+		if reply = r.receipt; o.Err != nil {
+			c.subscriptions.remove(r.subscription)
+		}
+	case creating:
+		if reply = nil; o.Err != nil {
+			c.temporaries.remove(r.destination)
+		}
+	}
+	if o.Err != nil {
+		return c.encoder.appendRefusal(b, &refusal{reply, o.Err})
+	}
+	if r, ok := reply.(*receipt); ok {
+		return c.encoder.appendReceipt(b, r)
+	}
+	return b
+}
+
+func (c *connection) appendDelivery(b []byte, s *subscription, o *session.Output) []byte {
+	if o.Message == nil {
+		return c.encoder.appendBrowseEnd(b, s)
+	}
+	b, body := c.encoder.appendMessageHead(b, s, o)
+	if c.framed {
+		b = append(b, body...)
+	} else {
+		b = c.out.AppendBody(b, body)
+	}
+	return append(b, frameEnd...)
+}
