@@ -1,0 +1,67 @@
+package dispatch
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weirmq/weirmq/segment"
+)
+
+func bodies(messages []*segment.Message) (text string) {
+	for _, m := range messages {
+		text += string(m.Body)
+	}
+	return text
+}
+
+func TestHistoryKeepsTheNewestThatFit(t *testing.T) {
+	size := int64((&segment.Message{Body: []byte("a")}).Size())
+	for policy, want := range map[Recovery]string{
+		{}:                         "",
+		{Count: 1}:                 "d",
+		{Count: 9}:                 "abcd",
+		{Bytes: 3*size - 1}:        "cd",
+		{Bytes: size - 1}:          "",
+		{Age: 3 * time.Second}:     "bcd",
+		{Count: 2, Age: time.Hour}: "cd",
+	} {
+		var history History
+		now := time.Unix(0, 0)
+		for _, body := range []byte("abcd") {
+			history.Add(&segment.Message{Body: []byte{body}}, policy, now)
+			now = now.Add(time.Second)
+		}
+		if got := bodies(history.Replay(policy, now)); got != want || history.Size() != size*int64(len(want)) {
+			t.Errorf("%+v: replays %q in %d bytes, want %q", policy, got, history.Size(), want)
+		}
+		if history.Trim(Recovery{}, now); history.Size() != 0 {
+			t.Errorf("%+v: %d bytes outlast the policy", policy, history.Size())
+		}
+	}
+}
+
+func TestRetainedMessage(t *testing.T) {
+	var history History
+	policy, now := Recovery{Count: 1}, time.Unix(0, 0)
+	retain := func(body string) *segment.Message {
+		m := &segment.Message{Body: []byte(body)}
+		m.Properties = m.Properties.With(retainProperty, segment.StringValue("true"))
+		history.Add(m, policy, now)
+		return m
+	}
+	history.Add(&segment.Message{Body: []byte("a")}, policy, now)
+	retain("1")
+	sent := retain("2")
+	replay := history.Replay(policy, now)
+	if got := bodies(replay); got != "2a" {
+		t.Fatalf("replays %q", got)
+	}
+	_, marked := replay[0].Properties.Get(retainedProperty)
+	if _, changed := sent.Properties.Get(retainedProperty); !marked || changed {
+		t.Errorf("the replay is marked: %v; the original is: %v", marked, changed)
+	}
+	retain("")
+	if got := bodies(history.Replay(policy, now)); got != "a" {
+		t.Errorf("after clearing, replays %q", got)
+	}
+}
