@@ -38,6 +38,18 @@ func (c *Consumer) Find(hint Tag, id segment.MessageID) (Tag, bool) {
 	return 0, false
 }
 
+// Count returns how many deliveries in a range are neither settled nor in a transaction.
+func (c *Consumer) Count(first, last Tag) (n int) {
+	c.session.hub.mu.Lock()
+	defer c.session.hub.mu.Unlock()
+	for d := range c.unsettled.between(first, last) {
+		if d.tx == nil {
+			n++
+		}
+	}
+	return n
+}
+
 // Ack settles deliveries. Those in the range that are already settled, or in a transaction, are left alone.
 func (c *Consumer) Ack(ack Ack, reply Reply) {
 	s := c.session

@@ -86,6 +86,12 @@ func NewHub(options Options) *Hub {
 	}
 }
 
+// Instance returns the name of the hub's instance.
+func (h *Hub) Instance() string { return h.options.Instance }
+
+// HasUsers reports whether logins are checked at all.
+func (h *Hub) HasUsers() bool { return h.options.Config().Users != nil }
+
 // Drain ends every session, lets the commands already taken finish, and refuses new logins.
 func (h *Hub) Drain(ctx context.Context) error {
 	h.mu.Lock()

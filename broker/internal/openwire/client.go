@@ -1,0 +1,218 @@
+package openwire
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/wire"
+)
+
+// client is one login. A socket may carry several in turn, as in an application server's pool.
+type client struct {
+	session                    *session.Session
+	id                         ref
+	clientID                   string
+	faultTolerant, reconnected bool
+	finished                   chan struct{} // closed after the last output
+
+	consumers    registry[consumer]
+	producers    registry[producer]
+	transactions map[ref]*session.Tx // local ones
+	producerIDs  map[ref]string      // saves making the same text for each message
+	lastFlow     uint64
+}
+
+func (c *connection) logIn(ctx context.Context, info *connectionInfo) error {
+	r := &reply{header: info.header}
+	switch {
+	case c.client != nil && c.client.id == info.connection: // failover both restores and repeats an unanswered request
+	case c.client != nil:
+		r.err = link.Errorf(link.Invalid, "the connection has already logged in")
+	case info.connection.kind != codeConnectionID || info.connection.text == "":
+		r.err = link.Errorf(link.Invalid, "a login needs a connection id")
+	default:
+		r.err = c.connect(ctx, info)
+	}
+	refusal, refused := errors.AsType[*link.Error](r.err)
+	if r.err != nil && !refused || refused && refusal.Code == link.Unavailable && info.faultTolerant {
+		return errEnded // a failover client takes silence as a reason to try elsewhere
+	}
+	if refused {
+		c.options.Logger.Warn("refused an OpenWire login", "remote", c.options.Remote, "reason", refusal.Text)
+	}
+	c.respond(r)
+	if refused && (info.reconnected || refusal.Code == link.Unauthenticated) {
+		return errEnded // a client that is restoring its state does not heed the answer
+	}
+	return nil
+}
+
+func (c *connection) connect(ctx context.Context, info *connectionInfo) error {
+	if c.loginTimer != nil {
+		c.loginTimer.Stop() // the wait from here on is the broker's doing
+	}
+	if c.former != nil {
+		select {
+		case <-c.former.finished:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	s := c.options.Hub.Open()
+	c.session.Store(s)
+	err := s.Connect(ctx, session.Login{
+		Protocol: "openwire", Remote: c.options.Remote,
+		User: info.user, Password: info.password, Certificate: c.options.Certificate,
+		ConnectionID: info.connection.text, ClientID: info.clientID,
+		FaultTolerant: info.faultTolerant, Reconnected: info.reconnected,
+	})
+	if err != nil {
+		s.Close(nil)
+		if c.loginTimer != nil {
+			c.loginTimer.Reset(time.Until(c.loginBy))
+		}
+		return err
+	}
+	c.liftLoginDeadline()
+	c.loginBytes = wire.MaxLoginBytes
+	c.client, c.former = &client{
+		session: s, id: info.connection, clientID: info.clientID,
+		faultTolerant: info.faultTolerant, reconnected: info.reconnected,
+		finished:     make(chan struct{}),
+		transactions: map[ref]*session.Tx{},
+		producerIDs:  map[ref]string{},
+	}, nil
+	go c.pump(c.client)
+	return nil
+}
+
+// handle acts on a command that needs a login. The size is that of its frame.
+func (k *client) handle(cmd command, size int) error {
+	switch cmd := cmd.(type) {
+	case *message:
+		k.send(cmd, size)
+	case *messageAck:
+		k.acknowledge(cmd)
+	case *transactionInfo:
+		k.transact(cmd)
+	case *messagePull:
+		k.pull(cmd)
+	case *sessionInfo:
+		k.answer(cmd.header, nil)
+	case *producerInfo:
+		k.addProducer(cmd)
+	case *consumerInfo:
+		k.addConsumer(cmd)
+	case *consumerControl:
+		k.resize(cmd)
+	case *destinationInfo:
+		k.changeDestination(cmd)
+	case *removeSubscriptionInfo:
+		k.removeDurable(cmd)
+	default:
+		return fmt.Errorf("a client may not send a command of type %d", cmd.code())
+	}
+	return nil
+}
+
+// answer reports the outcome of a command that does not go to the shard.
+func (k *client) answer(to header, err error) {
+	if to.wantsResponse || err != nil {
+		k.session.Emit(&reply{header: to, err: err})
+	}
+}
+
+func (k *client) changeDestination(info *destinationInfo) {
+	switch d := info.destination.destination(); {
+	case d.IsZero():
+		k.answer(info.header, errNoDestination)
+	case info.operation == destinationAdd:
+		k.session.Create(d, replyTo(info.header))
+	case info.operation == destinationRemove:
+		k.session.Delete(d, replyTo(info.header))
+	default:
+		k.answer(info.header, link.Errorf(link.Invalid, "unknown operation %d on a destination", info.operation))
+	}
+}
+
+var errNoDestination = link.Errorf(link.BadDestination, "a destination is required")
+
+// remove ends a consumer, producer, session or login, with all that it contains. To end one twice is no error.
+func (c *connection) remove(info *removeInfo) {
+	k, target := c.client, info.target
+	if k == nil {
+		c.respond(&reply{header: info.header})
+		return
+	}
+	seen := session.Tag(max(0, info.lastDelivered))
+	if info.lastDelivered == deliveredUnknown {
+		seen = session.AllSeen
+	}
+	for _, consumer := range k.consumers.takeWithin(target) {
+		consumer.Close(seen, nil)
+	}
+	for _, producer := range k.producers.takeWithin(target) {
+		k.session.RemoveProducer(producer.id.numberedID(), nil)
+	}
+	if target == k.id {
+		k.session.Close(&reply{header: info.header})
+		c.client, c.former = nil, k
+	} else if info.wantsResponse {
+		k.session.Sync(replyTo(info.header))
+	}
+}
+
+// registry holds consumers or producers by id. It has a lock because the writing goroutine takes out those that were refused.
+type registry[T any] struct {
+	mu      sync.Mutex
+	members map[ref]*T
+}
+
+func (r *registry[T]) get(id ref) *T {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.members[id]
+}
+
+// add returns the function that takes the member out again.
+func (r *registry[T]) add(id ref, member *T) (undo func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.members == nil {
+		r.members = map[ref]*T{}
+	}
+	r.members[id] = member
+	return func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if r.members[id] == member {
+			delete(r.members, id)
+		}
+	}
+}
+
+// takeWithin takes out the member with that id, or those of that session or connection.
+func (r *registry[T]) takeWithin(scope ref) (taken []*T) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if member := r.members[scope]; member != nil {
+		delete(r.members, scope)
+		return []*T{member}
+	}
+	if scope.kind == codeConnectionID || scope.kind == codeSessionID {
+		maps.DeleteFunc(r.members, func(id ref, member *T) bool {
+			within := id.text == scope.text && (scope.kind == codeConnectionID || id.session == scope.session)
+			if within {
+				taken = append(taken, member)
+			}
+			return within
+		})
+	}
+	return taken
+}

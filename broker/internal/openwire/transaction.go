@@ -1,0 +1,117 @@
+package openwire
+
+import (
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/session"
+)
+
+// The operations on a transaction.
+const (
+	txBegin = iota
+	txPrepare
+	txCommitOnePhase
+	txCommitTwoPhase
+	txRollback
+	txRecover
+	txForget
+	txEnd
+)
+
+// What a branch votes when it is prepared.
+const (
+	voteCommit   = 0
+	voteReadOnly = 3
+)
+
+// transaction returns the open transaction or XA branch that a command names.
+func (k *client) transaction(id ref) (*session.Tx, error) {
+	if id.kind == codeXID {
+		return k.session.Branch(id.text, false)
+	}
+	if tx := k.transactions[id]; tx != nil {
+		return tx, nil
+	}
+	return nil, link.Errorf(link.RolledBack, "transaction TX:%s:%d has not been started", id.text, id.value)
+}
+
+func (k *client) transact(info *transactionInfo) {
+	switch {
+	case info.operation == txRecover:
+		k.session.Recover(&reply{header: info.header, kind: codeDataArrayResponse, xa: true})
+	case info.transaction.kind == codeXID:
+		k.transactXA(info.transaction.text, info.operation, &reply{header: info.header, xa: true})
+	case info.transaction.kind == codeLocalTx:
+		k.transactLocally(info)
+	default:
+		k.answer(info.header, link.Errorf(link.Invalid, "a transaction needs an id"))
+	}
+}
+
+func (k *client) transactLocally(info *transactionInfo) {
+	tx, err := k.transaction(info.transaction)
+	switch info.operation {
+	case txBegin:
+		if tx == nil {
+			if tx, err = k.session.Begin(); err == nil {
+				k.transactions[info.transaction] = tx
+			}
+		}
+		k.answer(info.header, err)
+	case txCommitOnePhase:
+		if delete(k.transactions, info.transaction); tx == nil {
+			k.answer(info.header, err)
+		} else {
+			k.session.Commit(tx, k.newFlow(), replyTo(info.header))
+		}
+	case txRollback:
+		if delete(k.transactions, info.transaction); tx == nil {
+			k.answer(info.header, nil) // a failed commit has done it already
+		} else {
+			k.session.Rollback(tx, replyTo(info.header))
+		}
+	default:
+		k.answer(info.header, link.Errorf(link.Invalid, "operation %d does not apply to a local transaction", info.operation))
+	}
+}
+
+func (k *client) transactXA(xid string, operation byte, r *reply) {
+	switch operation {
+	case txBegin: // also to join or resume
+		_, r.err = k.session.Branch(xid, true)
+		k.session.Emit(r)
+	case txEnd:
+		k.session.Emit(r)
+	case txPrepare:
+		k.prepare(xid, r)
+	case txCommitOnePhase:
+		if tx, err := k.session.Branch(xid, false); err == nil {
+			r.rollsBack = true
+			k.session.Commit(tx, k.newFlow(), r)
+		} else {
+			k.session.Decide(xid, true, r) // it may have been prepared after all
+		}
+	case txCommitTwoPhase:
+		k.session.Decide(xid, true, r)
+	case txRollback, txForget:
+		k.session.Decide(xid, false, r)
+	default:
+		r.err = link.Errorf(link.Invalid, "unknown operation %d on a transaction", operation)
+		k.session.Emit(r)
+	}
+}
+
+func (k *client) prepare(xid string, r *reply) {
+	r.kind, r.vote = codeIntegerResponse, voteCommit
+	tx, err := k.session.Branch(xid, false)
+	switch {
+	case err != nil:
+		r.err, r.mayBePrepared = err, xid
+		k.session.Recover(r)
+	case tx.Empty():
+		r.vote = voteReadOnly
+		k.session.Rollback(tx, r)
+	default:
+		r.rollsBack, r.repeated = true, k.reconnected
+		k.session.Prepare(tx, k.newFlow(), r)
+	}
+}
