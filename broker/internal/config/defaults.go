@@ -2,6 +2,7 @@ package config
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weirmq/dispatch"
@@ -48,9 +49,9 @@ func (c *Config) PolicyFor(d segment.Destination) *Policy {
 }
 
 // choose returns which of n entries governs d, or -1. A zero pattern is the
-// default entry. As in ActiveMQ, a pattern beats one that covers it, and
-// otherwise the first in byte order wins. Of equal patterns, where ActiveMQ
-// picks at random, the last wins.
+// default entry. As in ActiveMQ, a pattern beats a broader one, and otherwise
+// the first in byte order wins. Of equal patterns, where ActiveMQ picks at
+// random, the last wins.
 func choose(n int, pattern func(int) segment.Destination, d segment.Destination) int {
 	best, matches := -1, make([]int, 0, 16)
 	for i := range n {
@@ -62,10 +63,15 @@ func choose(n int, pattern func(int) segment.Destination, d segment.Destination)
 	}
 	for _, i := range matches {
 		p := pattern(i)
-		broader := slices.ContainsFunc(matches, func(j int) bool { return pattern(j) != p && dispatch.Matches(p, pattern(j)) })
-		if !broader && (best < 0 || pattern(best).IsZero() || p.Name <= pattern(best).Name) {
+		beaten := slices.ContainsFunc(matches, func(j int) bool { return broader(p, pattern(j)) })
+		if !beaten && (best < 0 || pattern(best).IsZero() || p.Name <= pattern(best).Name) {
 			best = i
 		}
 	}
 	return best
+}
+
+// broader reports whether a covers b, or is the only one of them that ends in ">".
+func broader(a, b segment.Destination) bool {
+	return a != b && dispatch.Matches(a, b) || strings.HasSuffix(a.Name, ".>") && !strings.HasSuffix(b.Name, ">")
 }

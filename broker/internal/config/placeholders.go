@@ -108,9 +108,10 @@ func cutPlaceholder(text string) (before, inside, after string, found bool) {
 	before, rest, _ := strings.Cut(text, "${")
 	depth := 1
 	for i, c := range rest {
-		if c == '{' {
+		switch c {
+		case '{':
 			depth++
-		} else if c == '}' {
+		case '}':
 			if depth--; depth == 0 {
 				return before, rest[:i], rest[i+1:], true
 			}

@@ -218,6 +218,9 @@ func (r *reader) sslContext(wrapper *node) {
 		}),
 		"crlPath":  r.refused("revocation lists are not checked, so a revoked certificate would be accepted"),
 		"protocol": r.ignored(tlsVersions),
-		"provider keyStoreAlgorithm trustStoreAlgorithm secureRandomAlgorithm": r.ignored("it chooses among Java's implementations"),
+
+		"keyManagers trustManagers SSLContext": r.refused("a Java class cannot run here"),
+
+		"provider secureRandom keyStoreAlgorithm trustStoreAlgorithm secureRandomAlgorithm": r.ignored("it chooses among Java's implementations"),
 	}, set(&r.config.KeyStores, stores))})(wrapper)
 }

@@ -29,7 +29,7 @@ func TestDefaults(t *testing.T) {
 func TestOnePolicyWins(t *testing.T) {
 	for _, tc := range [][2]string{
 		{"a.>", ">"}, {"a.b.>", "a.>"}, {"a.b.c", "a.b.*"}, {"a.b.c", "a.b.c.>"}, {"a.b.c", "*.b.c"},
-		{"a.*.c", "a.>"}, {"*.b.c", "a.b.*"}, {"*.b.>", "a.>"}, {"a.*.c", "a.b.>"},
+		{"a.*.c", "a.>"}, {"*.b.c", "a.b.*"}, {"*.b.>", "a.>"}, {"a.*.c", "a.b.>"}, {"a.*.c", "*.b.>"},
 	} {
 		winner, loser := `<policyEntry queue="`+tc[0]+`"/>`, `<policyEntry queue="`+tc[1]+`"/>`
 		for _, text := range []string{winner + loser, loser + winner} {
