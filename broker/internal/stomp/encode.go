@@ -3,6 +3,7 @@ package stomp
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strconv"
 
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
@@ -13,15 +14,19 @@ import (
 // frameEnd has the newline that ActiveMQ adds, and that line-reading clients rely on.
 const frameEnd = "\x00\n"
 
-// escapes says what stands for a byte in a header. STOMP 1.0 has no escapes and
-// no version has one for NUL, but those bytes would start a new header or frame.
-var escapes = [...]*[256]string{
-	v10: {0: "\uFFFD", '\n': `\n`, '\r': `\r`},
-	v11: {0: "\uFFFD", '\n': `\n`, ':': `\c`, '\\': `\\`},
-	v12: {0: "\uFFFD", '\n': `\n`, ':': `\c`, '\\': `\\`, '\r': `\r`},
-}
+// escaping holds, for each byte that needs an escape, what follows the backslash.
+// No version has an escape for NUL, so that is replaced outright.
+type escaping [256]byte
 
-var nameEscapes10 = &[256]string{0: "\uFFFD", '\n': `\n`, '\r': `\r`, ':': `\c`}
+// STOMP 1.0 has no escapes, but without these a text could start a new header or frame.
+var (
+	escapes = [...]*escaping{
+		v10: {0: '?', '\n': 'n', '\r': 'r'},
+		v11: {0: '?', '\n': 'n', ':': 'c', '\\': '\\'},
+		v12: {0: '?', '\n': 'n', ':': 'c', '\\': '\\', '\r': 'r'},
+	}
+	nameEscapes10 = &escaping{0: '?', '\n': 'n', '\r': 'r', ':': 'c'}
+)
 
 // encoder appends the broker's frames to a buffer.
 type encoder struct {
@@ -29,15 +34,22 @@ type encoder struct {
 	temporaries *temporaries
 }
 
-func appendEscaped(b []byte, text string, table *[256]string) []byte {
-	start := 0
+func appendEscaped(b []byte, text string, table *escaping) []byte {
+	n := len(b)
+	b = slices.Grow(b, 2*len(text))[:n+2*len(text)]
 	for i := range len(text) {
-		if escape := table[text[i]]; escape != "" {
-			b = append(append(b, text[start:i]...), escape...)
-			start = i + 1
+		c := text[i]
+		if escape := table[c]; escape != 0 {
+			if c != 0 {
+				b[n] = '\\'
+				n++
+			}
+			c = escape
 		}
+		b[n] = c
+		n++
 	}
-	return append(b, text[start:]...)
+	return b[:n]
 }
 
 // appendHeader takes a name that ends in its colon.
