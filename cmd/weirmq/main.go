@@ -29,6 +29,8 @@ const (
 type commands struct {
 	Serve   serveCommand   `cmd:"" help:"Run a broker instance."`
 	Check   checkCommand   `cmd:"" help:"Say what of an activemq.xml is honoured, ignored and refused."`
+	Send    sendCommand    `cmd:"" help:"Send a message, or each line of standard input."`
+	Receive receiveCommand `cmd:"" help:"Print messages and acknowledge them."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

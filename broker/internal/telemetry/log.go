@@ -7,18 +7,15 @@ import (
 	"go.opentelemetry.io/otel/trace"
 )
 
-// WithTraceIDs returns a logger that adds the ids of the span in a record's context.
+// WithTraceIDs returns a logger that adds the ids of the sampled span in a record's context.
 func WithTraceIDs(log *slog.Logger) *slog.Logger { return slog.New(traceHandler{log.Handler()}) }
 
 type traceHandler struct{ slog.Handler }
 
 func (h traceHandler) Handle(ctx context.Context, record slog.Record) error {
-	if span := trace.SpanContextFromContext(ctx); span.HasTraceID() && (span.IsSampled() || !span.HasSpanID()) {
+	if span := trace.SpanContextFromContext(ctx); span.IsSampled() {
 		record = record.Clone()
-		record.AddAttrs(slog.String("trace_id", span.TraceID().String()))
-		if span.HasSpanID() {
-			record.AddAttrs(slog.String("span_id", span.SpanID().String()))
-		}
+		record.AddAttrs(slog.String("trace_id", span.TraceID().String()), slog.String("span_id", span.SpanID().String()))
 	}
 	return h.Handler.Handle(ctx, record)
 }

@@ -1,0 +1,210 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+const (
+	maxWindow = 65536
+	// stallNotice is how long confirmations may stand still before the user is told.
+	stallNotice = 5 * time.Second
+)
+
+type sendCommand struct {
+	Destination string  `arg:"" help:"A queue's name, or /topic/NAME."`
+	Body        *string `arg:"" optional:"" help:"The message. Without it, each line of standard input that is not empty is one."`
+
+	Header        []header `short:"H" sep:"none" placeholder:"NAME=VALUE" help:"A header of every message, such as priority=9 or region=eu."`
+	NonPersistent bool     `help:"Let the broker keep the messages in memory only."`
+	Window        int      `default:"1000" placeholder:"N" help:"How many messages may be unconfirmed at once (default 1000)."`
+
+	Broker stompFlags `embed:""`
+}
+
+// header is a flag of the form name=value or name:value.
+type header struct{ name, value string }
+
+func (h *header) UnmarshalText(text []byte) error {
+	given := string(text)
+	at := strings.IndexAny(given, "=:")
+	if at < 0 || strings.TrimSpace(given[:at]) == "" {
+		return fmt.Errorf("%q is not of the form name=value", given)
+	}
+	h.name, h.value = strings.TrimSpace(given[:at]), given[at+1:]
+	if given[at] == ':' {
+		h.value = strings.TrimLeft(h.value, " ") // as curl's users write it
+	}
+	return nil
+}
+
+func (c *sendCommand) Validate() error {
+	if c.Window < 1 || c.Window > maxWindow {
+		return fmt.Errorf("--window must be from 1 to %d", maxWindow)
+	}
+	for _, h := range c.Header {
+		switch h.name {
+		case "destination", "receipt", "content-length", "transaction":
+			return fmt.Errorf("the header %s cannot be set with -H", h.name)
+		}
+	}
+	return nil
+}
+
+func (c *sendCommand) Run(ctx context.Context, stdio Stdio) error {
+	client, err := c.Broker.connect(ctx, c.Window+1)
+	if err != nil {
+		return err
+	}
+	defer client.close()
+
+	s := &sender{client: client, window: c.Window, notices: stdio.Err, headers: map[string]string{
+		"destination": stompDestination(c.Destination), "persistent": strconv.FormatBool(!c.NonPersistent),
+	}}
+	for _, h := range c.Header {
+		s.headers[h.name] = h.value
+	}
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	bodies := make(chan input, 64)
+	go c.readBodies(reading, stdio.In, bodies)
+
+	if err := s.send(ctx, bodies); err != nil {
+		return fmt.Errorf("%w\nconfirmed: %d of %s sent", err, s.confirmed, count(s.sent, "message"))
+	}
+	if c.Body == nil {
+		fmt.Fprintln(stdio.Err, count(s.confirmed, "message"), "confirmed")
+	}
+	client.write(frame{command: "DISCONNECT"})
+	client.flush()
+	return nil
+}
+
+// input is a body to send, or the error that ended the input.
+type input struct {
+	body []byte
+	err  error
+}
+
+func (c *sendCommand) readBodies(ctx context.Context, in io.Reader, bodies chan<- input) {
+	if c.Body != nil {
+		bodies <- input{body: []byte(*c.Body)}
+		close(bodies)
+		return
+	}
+	offer := func(next input) bool {
+		select {
+		case bodies <- next:
+			return true
+		case <-ctx.Done():
+			return false
+		}
+	}
+	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, maxFrameSize)
+	for lines.Scan() {
+		if len(lines.Bytes()) > 0 && !offer(input{body: bytes.Clone(lines.Bytes())}) {
+			return
+		}
+	}
+	switch err := lines.Err(); {
+	case errors.Is(err, bufio.ErrTooLong):
+		offer(input{err: fmt.Errorf("a line is over the limit of %d bytes", maxFrameSize)})
+	case err != nil:
+		offer(input{err: fmt.Errorf("reading standard input: %w", err)})
+	default:
+		close(bodies)
+	}
+}
+
+// sender keeps a window of messages on their way.
+type sender struct {
+	client  *stompClient
+	headers map[string]string
+	window  int
+	notices io.Writer
+
+	sent, confirmed, refused int
+}
+
+// send stops sending at the first failure, and returns it once the fate of all earlier messages is known.
+func (s *sender) send(ctx context.Context, bodies <-chan input) (failure error) {
+	interrupted := ctx.Done()
+	fail := func(err error) { failure, bodies, interrupted = cmp.Or(failure, err), nil, nil }
+	stalled := time.NewTimer(stallNotice)
+	defer stalled.Stop()
+	for bodies != nil || s.unanswered() > 0 {
+		next := bodies
+		if s.unanswered() >= s.window {
+			next = nil
+		}
+		if len(next) == 0 {
+			s.client.flush()
+		}
+		select {
+		case in, more := <-next:
+			if !more || in.err != nil {
+				failure, bodies = in.err, nil
+				continue
+			}
+			if s.unanswered() == 0 {
+				stalled.Reset(stallNotice)
+			}
+			s.write(in.body)
+		case answer, open := <-s.client.frames:
+			if !open {
+				return cmp.Or(failure, s.client.err)
+			}
+			stalled.Reset(stallNotice)
+			if err := s.take(answer); err != nil {
+				fail(err)
+			}
+		case <-stalled.C:
+			if s.unanswered() > 0 {
+				fmt.Fprintln(s.notices, "weirmq: still waiting for the broker to confirm; the destination may be full, or the store slow")
+			}
+		case <-interrupted:
+			fail(errInterrupted)
+		}
+	}
+	return failure
+}
+
+func (s *sender) unanswered() int { return s.sent - s.confirmed - s.refused }
+
+func (s *sender) write(body []byte) {
+	s.sent++
+	headers := maps.Clone(s.headers)
+	headers["receipt"] = strconv.Itoa(s.sent)
+	// A length makes it a BytesMessage for JMS consumers, so text goes without.
+	if bytes.IndexByte(body, 0) >= 0 || !utf8.Valid(body) {
+		headers["content-length"] = strconv.Itoa(len(body))
+	}
+	s.client.write(frame{"SEND", headers, body})
+}
+
+func (s *sender) take(answer frame) error {
+	number := answer.headers["receipt-id"]
+	switch {
+	case answer.command == "RECEIPT":
+		s.confirmed++
+		return nil
+	case number != "":
+		s.refused++
+		return fmt.Errorf("message %s was refused: %w", number, refusal(answer))
+	}
+	return refusal(answer)
+}
