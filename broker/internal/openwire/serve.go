@@ -101,8 +101,8 @@ func (c *connection) converse(ctx context.Context) error {
 	if err := c.negotiate(ctx); err != nil {
 		return err
 	}
-	if !c.options.Hub.HasUsers() {
-		// The client logs in only when the application first uses it, and here anybody could.
+	if c.options.Hub.AdmitsAnybody() {
+		// The client logs in only when the application first uses it, and a deadline would keep nobody out.
 		c.liftLoginDeadline()
 	}
 	for !c.ending.Load() {

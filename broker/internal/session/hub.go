@@ -89,8 +89,8 @@ func NewHub(options Options) *Hub {
 // Instance returns the name of the hub's instance.
 func (h *Hub) Instance() string { return h.options.Instance }
 
-// HasUsers reports whether logins are checked at all.
-func (h *Hub) HasUsers() bool { return h.options.Config().Users != nil }
+// AdmitsAnybody reports whether a client can log in without proving anything.
+func (h *Hub) AdmitsAnybody() bool { return h.options.Config().Users.Anonymous() }
 
 // Drain ends every session, lets the commands already taken finish, and refuses new logins.
 func (h *Hub) Drain(ctx context.Context) error {
