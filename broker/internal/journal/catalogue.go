@@ -54,6 +54,12 @@ func (b block) held(numbers *roaring64.Bitmap) (count int) {
 	return count
 }
 
+func (b block) addTo(numbers *roaring64.Bitmap) {
+	for first, last := range b.Runs() {
+		numbers.AddRange(first, last+1)
+	}
+}
+
 func countBetween(numbers *roaring64.Bitmap, first, last uint64) uint64 {
 	if first == 0 {
 		return numbers.Rank(last)

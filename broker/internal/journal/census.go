@@ -85,21 +85,21 @@ func weigh(o *object, needed *roaring64.Bitmap) (used, wasted int64) {
 }
 
 // prospects returns the objects that are worth compacting and have been so since a time, by first number.
-func (c *census) prospects(since time.Time) []*standing {
-	var wasteful, small []*standing
+func (c *census) prospects(since time.Time) []*object {
+	var wasteful, small []*object
 	for _, s := range c.standings {
 		switch {
 		case s.damaged || s.since.After(since):
 		case s.wasteful:
-			wasteful = append(wasteful, s)
+			wasteful = append(wasteful, s.object)
 		case s.object.size < smallObject:
-			small = append(small, s)
+			small = append(small, s.object)
 		}
 	}
 	if len(small) >= mergeCount {
 		wasteful = append(wasteful, small...)
 	}
-	slices.SortFunc(wasteful, func(a, b *standing) int { return cmp.Compare(a.object.first, b.object.first) })
+	slices.SortFunc(wasteful, func(a, b *object) int { return cmp.Compare(a.first, b.first) })
 	return wasteful
 }
 

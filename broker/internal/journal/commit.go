@@ -233,7 +233,9 @@ func (c *committer) launch(ctx context.Context, f *flight) {
 	}
 	n := note{id: objectID{epoch: c.journal.Epoch(), n: c.next}, confirmed: c.confirmed, change: f.change.encode(), echo: c.echo}
 	c.next, c.echo, c.flights = c.next+1, n.change, append(c.flights, f)
-	if f.urgent && n.id.n > 0 {
+	if n.id.n == 0 {
+		n.claim = []byte(c.journal.claim.Claim)
+	} else if f.urgent {
 		c.lastUrgent = time.Now()
 	}
 	var messages []segment.Entry

@@ -5,20 +5,13 @@ import (
 	"slices"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weirmq/weirmq/segment"
 )
 
-const (
-	// compactionTime is when a round stops taking on objects, so that checkpoints go on.
-	compactionTime = 4 * time.Second
-	// A wave of blocks is fetched at once. It ends at any of these.
-	waveBlocks = 256
-	waveFetch  = 8 << 20 // stored bytes
-	waveMemory = 4 << 20 // of its needed messages
-)
+// compactionTime is how long a round compacts before it lets the next checkpoint have its turn.
+const compactionTime = 4 * time.Second
 
 // compact moves the needed messages of wasteful and small objects into packed
 // ones, and logs that. The next checkpoint supersedes the sources.
@@ -31,86 +24,68 @@ func (k *keeper) compact(ctx context.Context) (did bool, err error) {
 	ctx, span := j.tracer.Start(ctx, "journal.compact")
 	defer func() { endSpan(span, err) }()
 
-	c := compaction{journal: j, needed: k.census.needed, damage: map[objectID]error{}}
-	deadline, taken := time.Now().Add(compactionTime), 0
-	for ; taken < len(sources) && time.Now().Before(deadline); taken++ {
-		if err := c.take(ctx, sources[taken].object); err != nil {
-			return false, err
-		}
-	}
-	if err := c.flush(ctx, 0); err != nil {
+	var done change
+	damage := map[*object]error{}
+	if done.added, sources, err = k.repack(ctx, sources, damage); err != nil {
 		return false, err
 	}
-
-	done := change{added: c.added}
-	for _, s := range sources[:taken] {
-		damage := c.damage[s.object.id]
-		if damage == nil {
-			done.retired = append(done.retired, s.object.id)
+	for _, o := range sources {
+		if damage[o] == nil {
+			done.retired = append(done.retired, o.id)
 			continue
 		}
-		if err := j.confirmDamage(ctx, damage); !isDamage(err) {
+		if err := j.confirmDamage(ctx, damage[o]); !isDamage(err) {
 			return false, err
 		}
-		s.damaged = true
-		j.log.Error("stored messages cannot be compacted", "error", damage)
+		k.census.standings[o.id].damaged = true
+		j.log.Error("stored messages cannot be compacted", "error", damage[o])
 	}
 	span.SetAttributes(attribute.Int("weirmq.objects", len(done.retired)))
 	return !done.isEmpty(), j.committer.submit(ctx, &submission{change: done})
 }
 
-// compaction streams needed messages from blocks into packed objects.
-type compaction struct {
-	journal *Journal
-	needed  *roaring64.Bitmap
-
-	wave              []block
-	toFetch, toDecode int64
-	entries           []segment.Entry
-	size              int // of the entries in memory
-
-	added  []*object
-	damage map[objectID]error
-}
-
-func (c *compaction) take(ctx context.Context, o *object) error {
-	for i := range o.index {
-		b := o.block(i)
-		held := int64(b.held(c.needed))
-		if held == 0 {
-			continue
+// repack streams the needed messages into packed objects. It returns those, and
+// the sources that it got through in time, of which it notes the damaged ones.
+func (k *keeper) repack(ctx context.Context, sources []*object, damage map[*object]error) (packed, finished []*object, err error) {
+	j, needed, deadline := k.journal, k.census.needed, time.Now().Add(compactionTime)
+	var entries []segment.Entry
+	var size int
+	var last *object
+	flush := func() error {
+		objects, err := j.pack(ctx, entries)
+		packed, entries, size = append(packed, objects...), nil, 0
+		return err
+	}
+	finished = sources
+	for wave := range waves(sources, needed) {
+		// Time runs out only between sources, or the next round would copy a part of one again.
+		if last != nil && time.Now().After(deadline) {
+			finished = sources[:slices.Index(sources, last)+1]
+			if wave = slices.DeleteFunc(wave, func(b block) bool { return b.object != last }); len(wave) == 0 {
+				break
+			}
 		}
-		c.wave, c.toFetch, c.toDecode = append(c.wave, b), c.toFetch+b.storedSize(), c.toDecode+b.Size*held/int64(b.Count)
-		if len(c.wave) >= waveBlocks || c.toFetch >= waveFetch || c.toDecode >= waveMemory {
-			if err := c.flush(ctx, fullPacked-waveMemory); err != nil {
-				return err
+		last = wave[len(wave)-1].object
+		parts := fetched{}
+		if err := j.fetcher.fetch(ctx, parts, wave, true); err != nil {
+			return nil, nil, err
+		}
+		for _, b := range wave {
+			found, err := parts.decode(b, true, needed.Contains)
+			if err != nil {
+				damage[b.object] = err
+			}
+			for _, e := range found {
+				size += e.Message.Size()
+			}
+			entries = append(entries, found...)
+		}
+		if size >= fullPacked-waveMemory {
+			if err := flush(); err != nil {
+				return nil, nil, err
 			}
 		}
 	}
-	return nil
-}
-
-// flush reads the wave, and writes all that has been read if that is at least so many bytes.
-func (c *compaction) flush(ctx context.Context, threshold int) error {
-	parts := fetched{}
-	if err := c.journal.fetcher.fetch(ctx, parts, c.wave, true); err != nil {
-		return err
-	}
-	for _, b := range c.wave {
-		entries, err := parts.decode(b, true, c.needed.Contains)
-		if err != nil {
-			c.damage[b.object.id] = err
-		}
-		for _, e := range entries {
-			c.size += e.Message.Size()
-		}
-		c.entries = append(c.entries, entries...)
-	}
-	c.wave, c.toFetch, c.toDecode = nil, 0, 0
-	if c.size < threshold {
-		return nil
-	}
-	objects, err := c.journal.pack(ctx, c.entries)
-	c.added, c.entries, c.size = slices.Concat(c.added, objects), nil, 0
-	return err
+	err = flush()
+	return packed, finished, err
 }

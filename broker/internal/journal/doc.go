@@ -12,9 +12,9 @@
 // Log and packed objects have the format of package segment. The note of a log
 // segment is
 //
-//	note     epoch | N | seal? | segments confirmed | length | change | length | echo
+//	note     epoch | N | seal? | segments confirmed | claim | change | echo
 //	change   records | count | object... | count | id of a retired object...
-//	object   id | size | length | index
+//	object   id | size | index
 //	id       packed? | epoch | N or K
 //
 // where the echo is the change of segment N-1, from which a repair learns what
@@ -24,5 +24,6 @@
 //
 //	id of its segment | count | id of each earlier epoch's seal... | state | count | object...
 //
-// Integers are uvarints. Package state encodes the records and the state.
+// Integers are uvarints, and claim, change, echo and index follow their
+// lengths. Package state encodes the records and the state.
 package journal

@@ -5,9 +5,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"slices"
 	"sync"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weirmq/weirmq/objstore"
@@ -21,6 +23,11 @@ const (
 	smallGap      = 4 << 10 // bytes between two parts that are always cheaper to read than to ask twice
 	cacheBytes    = 4 << 20
 	cacheParts    = 4096
+
+	// A wave ends at any of these.
+	waveBlocks = 256
+	waveFetch  = 8 << 20 // stored bytes
+	waveMemory = 4 << 20 // of its needed messages
 )
 
 // part is the headers or the bodies of a block.
@@ -112,6 +119,31 @@ func (f *fetcher) fetch(ctx context.Context, into fetched, blocks []block, withB
 		}
 	}
 	return nil
+}
+
+// waves yields the blocks that have needed messages, as many at a time as may be in memory together.
+func waves(objects []*object, needed *roaring64.Bitmap) iter.Seq[[]block] {
+	return func(yield func([]block) bool) {
+		var wave []block
+		var stored, decoded int64
+		for _, o := range objects {
+			for i := range o.index {
+				b := o.block(i)
+				if held := int64(b.held(needed)); held > 0 {
+					wave, stored, decoded = append(wave, b), stored+b.storedSize(), decoded+b.Size*held/int64(b.Count)
+				}
+				if len(wave) >= waveBlocks || stored >= waveFetch || decoded >= waveMemory {
+					if !yield(wave) {
+						return
+					}
+					wave, stored, decoded = nil, 0, 0
+				}
+			}
+		}
+		if len(wave) > 0 {
+			yield(wave)
+		}
+	}
 }
 
 // coalesce groups parts that are close enough to be read as one range.

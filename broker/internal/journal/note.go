@@ -31,13 +31,14 @@ type note struct {
 	id        objectID
 	seal      bool
 	confirmed uint64 // the segments of the epoch below this had been confirmed
+	claim     []byte // in segment 0 only, whose bytes would otherwise be the same from any writer
 	change    []byte
 	echo      []byte // the change of the segment before
 }
 
 func (n note) encode() []byte {
 	b := state.AppendUints(nil, n.id.epoch, n.id.n, bit(n.seal), n.confirmed)
-	return state.AppendBytes(state.AppendBytes(b, n.change), n.echo)
+	return state.AppendBytes(state.AppendBytes(state.AppendBytes(b, n.claim), n.change), n.echo)
 }
 
 // logSegment is a segment as recovery sees it, without its messages.
@@ -53,7 +54,10 @@ func decodeSegment(id objectID, size int64, end []byte) (*logSegment, error) {
 		return nil, unreadable(id.key(), err)
 	}
 	d := state.NewDecoder(data)
-	n := note{id: objectID{epoch: d.Uint(), n: d.Uint()}, seal: d.Uint() != 0, confirmed: d.Uint(), change: d.Bytes(), echo: d.Bytes()}
+	n := note{
+		id: objectID{epoch: d.Uint(), n: d.Uint()}, seal: d.Uint() != 0, confirmed: d.Uint(),
+		claim: d.Bytes(), change: d.Bytes(), echo: d.Bytes(),
+	}
 	if err := d.Close(); err != nil {
 		return nil, unreadable(id.key(), err)
 	}

@@ -35,10 +35,7 @@ func (r *replay) run(ctx context.Context, head Head) (*image, error) {
 	r.image = newImage()
 	from := objectID{epoch: 1}
 	if head.Checkpoint != "" {
-		im, err := loadCheckpoint(ctx, r.bucket, head.Checkpoint)
-		if r.salvage != nil {
-			im, err = r.salvage.checkpoint(ctx, head.Checkpoint, im, err)
-		}
+		im, err := r.checkpoint(ctx, head.Checkpoint)
 		if err != nil {
 			return nil, err
 		}
@@ -52,6 +49,13 @@ func (r *replay) run(ctx context.Context, head Head) (*image, error) {
 		r.image.seals = append(r.image.seals, end)
 	}
 	return r.image, nil
+}
+
+func (r *replay) checkpoint(ctx context.Context, key string) (*image, error) {
+	if r.salvage != nil {
+		return r.salvage.checkpoint(ctx, key)
+	}
+	return loadCheckpoint(ctx, r.bucket, key)
 }
 
 func loadCheckpoint(ctx context.Context, b *bucket, key string) (*image, error) {

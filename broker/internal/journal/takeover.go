@@ -75,7 +75,7 @@ func (j *Journal) claimHead(ctx context.Context, seen Head, options Options) err
 	if err := checkFormat(seen.Format); err != nil {
 		return unreadable(headKey, err)
 	}
-	if seen.Epoch == 0 {
+	if seen.Epoch == 0 && seen.version == "" {
 		if err := checkUnused(ctx, j.bucket); err != nil {
 			return err
 		}
