@@ -27,6 +27,8 @@ const (
 	minHedge    = 150 * time.Millisecond
 	hedgePerMiB = 20 * time.Millisecond
 	maxCopies   = 3 // of one PUT in flight
+	// Copies of a PUT above maxHedged bytes would only take its bandwidth.
+	maxHedged = 2 * fullSegment
 
 	impatientAttempts = 10
 )
@@ -174,7 +176,7 @@ func (b *bucket) create(ctx context.Context, key string, data []byte) ([]byte, e
 			}
 			next.Reset(backoff(failures))
 		case <-next.C:
-			if flying < maxCopies {
+			if flying == 0 || flying < maxCopies && len(data) <= maxHedged {
 				launch()
 				continue
 			}

@@ -11,9 +11,11 @@ import (
 )
 
 const (
-	// An object is small below smallObject bytes, and mergeCount small ones are worth merging.
-	smallObject = 128 << 10
-	mergeCount  = 8
+	// An object is small if it is so both as stored and in memory. By the first
+	// alone, full objects of bodies that compress well would be merged for ever.
+	smallStored   = 128 << 10
+	smallInMemory = 1 << 20
+	mergeCount    = 8 // small objects are worth merging
 	// An object is wasteful when more than one byte in wasteRatio is of no use.
 	wasteRatio = 4
 	// smallTail is the size up to which a log segment's records do not count as waste.
@@ -59,13 +61,24 @@ func (c *census) take(im *image) (unneeded []objectID) {
 			s = &standing{object: o, since: time.Now()}
 		}
 		wasteful := wasted*wasteRatio > o.size
-		if wasteful && !s.wasteful && o.size >= smallObject {
+		if wasteful && !s.wasteful && !o.isSmall() {
 			s.since = time.Now()
 		}
 		s.wasteful, standings[id] = wasteful, s
 	}
 	c.needed, c.standings = needed, standings
 	return unneeded
+}
+
+func (o *object) isSmall() bool {
+	if o.size >= smallStored {
+		return false
+	}
+	var inMemory int64
+	for i := range o.index {
+		inMemory += o.index[i].Size
+	}
+	return inMemory < smallInMemory
 }
 
 // weigh estimates the bytes of an object that are needed, which are 0 only if
@@ -92,7 +105,7 @@ func (c *census) prospects(since time.Time) []*object {
 		case s.damaged || s.since.After(since):
 		case s.wasteful:
 			wasteful = append(wasteful, s.object)
-		case s.object.size < smallObject:
+		case s.object.isSmall():
 			small = append(small, s.object)
 		}
 	}
@@ -108,7 +121,7 @@ func (c *census) hasProspects() bool { return len(c.prospects(time.Now())) > 0 }
 // holderBytes estimates the stored bytes of each holder's messages from a few
 // of them, evenly spread. A message counts in full for every holder that has it.
 func holderBytes(im *image) map[state.HolderID]int64 {
-	const samplesPerHolder = 32
+	samplesPerHolder := uint64(min(max(16384/(1+len(im.state.Holders)), 2), 32))
 	type sample struct {
 		holder state.HolderID
 		number uint64

@@ -11,18 +11,19 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/weirmq/weirmq/objstore"
 	"github.com/weirmq/weirmq/segment"
 )
 
 const (
-	parallelGets  = 48
-	parallelReads = 4 // pages that are put together at once
-	maxRange      = 2 << 20
-	smallGap      = 4 << 10 // bytes between two parts that are always cheaper to read than to ask twice
-	cacheBytes    = 4 << 20
-	cacheParts    = 4096
+	parallelGets = 48
+	readMemory   = 32 << 20 // for the pages that are put together at once
+	maxRange     = 2 << 20
+	smallGap     = 4 << 10 // bytes between two parts that are always cheaper to read than to ask twice
+	cacheBytes   = 4 << 20
+	cacheParts   = 4096
 
 	// A wave ends at any of these.
 	waveBlocks = 256
@@ -69,7 +70,7 @@ func (f fetched) decode(b block, withBodies bool, wanted func(uint64) bool) ([]s
 type fetcher struct {
 	bucket *bucket
 	gets   chan struct{} // a token for each request in flight
-	reads  chan struct{} // and for each page in the making
+	memory *semaphore.Weighted
 
 	mu     sync.Mutex
 	cache  *simplelru.LRU[part, []byte]
@@ -77,7 +78,7 @@ type fetcher struct {
 }
 
 func newFetcher(b *bucket) *fetcher {
-	f := &fetcher{bucket: b, gets: make(chan struct{}, parallelGets), reads: make(chan struct{}, parallelReads)}
+	f := &fetcher{bucket: b, gets: make(chan struct{}, parallelGets), memory: semaphore.NewWeighted(readMemory)}
 	f.cache, _ = simplelru.NewLRU(cacheParts, func(_ part, data []byte) { f.cached -= len(data) }) // the size is valid
 	return f
 }

@@ -32,7 +32,10 @@ type world struct {
 
 func inWorld(t *testing.T, test func(w *world)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) { test(&world{t, objstore.NewMemory()}) })
+	synctest.Test(t, func(t *testing.T) {
+		test(&world{t, objstore.NewMemory()})
+		synctest.Wait() // for a takeover that a timer has started
+	})
 }
 
 // pass lets fake time go by.

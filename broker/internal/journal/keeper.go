@@ -15,6 +15,8 @@ const (
 	// A round follows a commit within roundInterval, and sooner once replay would have to read longReplay segments.
 	roundInterval = 5 * time.Second
 	longReplay    = 256
+	// lastCollection is short, because clients wait for the hand-over that follows it.
+	lastCollection = 200 * time.Millisecond
 )
 
 // keeper tidies the bucket in rounds: it checkpoints, deletes what that
@@ -157,7 +159,7 @@ func (k *keeper) finish(ctx context.Context) error {
 	s, err := k.checkpoint(ctx, true)
 	if err == nil {
 		// Whatever this leaves undone, the next owner sweeps up.
-		ctx, cancel := context.WithTimeout(ctx, time.Second)
+		ctx, cancel := context.WithTimeout(ctx, lastCollection)
 		defer cancel()
 		k.collect(ctx, s)
 	}

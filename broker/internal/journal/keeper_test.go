@@ -207,6 +207,22 @@ func TestCompactionOnASlowStoreGoesInRoundsAndCopiesNothingTwice(t *testing.T) {
 	})
 }
 
+func TestCompactionOfBodiesThatCompressWellComesToAnEnd(t *testing.T) {
+	inWorld(t, func(w *world) {
+		o, zeros := w.first(), make([]byte, 500<<10)
+		for range 20 * mergeCount {
+			b := o.batch(1, 1, 0)
+			b.Messages[0].Message.Body = zeros
+			o.commit(b)
+		}
+		o.idle(20 * time.Second)
+		o.forget()
+		if o.idle(20 * time.Second); len(w.keys(packedPrefix)) < mergeCount || o.count(objstore.OpCreate, "") > 0 {
+			w.Errorf("%d more PUTs, with %v", o.count(objstore.OpCreate, ""), w.keys(packedPrefix))
+		}
+	})
+}
+
 func TestABusyLogIsCheckpointedSooner(t *testing.T) {
 	inWorld(t, func(w *world) {
 		o := w.first()

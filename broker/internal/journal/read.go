@@ -1,8 +1,10 @@
 package journal
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -16,18 +18,18 @@ import (
 const (
 	pageNumbers = 1 << 15
 	pageBlocks  = 512
-	pageFetch   = 12 << 20 // stored bytes
-	locateStep  = 1024     // numbers that are looked up at a time
+	locateStep  = 1024 // numbers that are looked up at a time
 )
+
+// allowance is how many stored bytes a read may fetch, and its share of the memory for reads.
+func allowance(read state.Read) int64 { return int64(min(max(read.MaxBytes, 1<<20), 8<<20)) }
 
 // answer sends the page for a read, unless the journal stops first.
 func (j *Journal) answer(ctx context.Context, read state.Read) {
-	select {
-	case j.fetcher.reads <- struct{}{}:
-		defer func() { <-j.fetcher.reads }()
-	case <-ctx.Done():
+	if j.fetcher.memory.Acquire(ctx, allowance(read)) != nil {
 		return
 	}
+	defer j.fetcher.memory.Release(allowance(read))
 	ctx, span := j.tracer.Start(ctx, "journal.read")
 	page, err := j.readPage(ctx, read)
 	span.SetAttributes(attribute.Int("weirmq.messages", len(page.Entries)))
@@ -113,11 +115,11 @@ func (p *paging) run(ctx context.Context) (state.Page, error) {
 
 // budget says when a page has touched enough, going by the index alone.
 type budget struct {
-	withBodies     bool
-	maxBytes       int64
-	bytes, fetched int64
-	blocks         map[block]bool
-	last           block
+	withBodies           bool
+	maxBytes, maxFetched int64
+	bytes, fetched       int64
+	blocks               map[block]bool
+	last                 block
 }
 
 // admit charges for one message of a block. The first is always admitted.
@@ -129,17 +131,17 @@ func (b *budget) admit(home block) bool {
 	if home != b.last && !b.blocks[home] {
 		b.blocks[home] = true
 		b.fetched += int64(home.Headers.Size) + int64(bit(b.withBodies))*int64(home.Bodies.Size)
-		// Sizes are averages, so a block that is fetched anyway is not cut short by them.
-		if !first && (b.bytes > b.maxBytes || b.fetched > pageFetch || len(b.blocks) > pageBlocks) {
+		if !first && (b.bytes > b.maxBytes || b.fetched > b.maxFetched || len(b.blocks) > pageBlocks) {
 			return false
 		}
 	}
 	b.last = home
+	// Sizes are averages, so there is some slack within the blocks that are fetched anyway.
 	return first || b.bytes <= b.maxBytes+b.maxBytes/8
 }
 
 func (p *paging) budget(withBodies bool) *budget {
-	return &budget{withBodies: withBodies, maxBytes: int64(max(p.read.MaxBytes, 0)), blocks: map[block]bool{}}
+	return &budget{withBodies: withBodies, maxBytes: int64(min(max(p.read.MaxBytes, 0), math.MaxInt32)), maxFetched: allowance(p.read), blocks: map[block]bool{}}
 }
 
 // plan finds the blocks of the first numbers.
@@ -205,9 +207,7 @@ func (p *paging) cutAt(number uint64, damage error) error {
 }
 
 func (p *paging) find(number uint64) int {
-	at, _ := slices.BinarySearchFunc(p.slots, number, func(s slot, number uint64) int {
-		return int(bit(s.number > number)) - int(bit(s.number < number))
-	})
+	at, _ := slices.BinarySearchFunc(p.slots, number, func(s slot, number uint64) int { return cmp.Compare(s.number, number) })
 	return at
 }
 

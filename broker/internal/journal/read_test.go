@@ -144,6 +144,21 @@ func TestAReadRidesOutAFailingStore(t *testing.T) {
 	})
 }
 
+func TestSmallReadsOfManyHoldersOverlap(t *testing.T) {
+	inWorld(t, func(w *world) {
+		o := w.first()
+		numbers := o.send(1, 30, 100)
+		o.delay(latency)
+		start := time.Now()
+		for _, n := range numbers {
+			o.Read(state.Read{Numbers: roaring64.BitmapOf(n), MaxBytes: 64 << 10})
+		}
+		if o.await("the pages", func() bool { return len(o.pages) == len(numbers) }); time.Since(start) > 2*latency {
+			w.Errorf("they took %v", time.Since(start))
+		}
+	})
+}
+
 func TestAHugeMessage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		o := w.first()

@@ -84,10 +84,11 @@ func (w *watcher) run(ctx context.Context) {
 // look reads head, and writes it if that is called for. What became of a
 // write that failed is left for the next look to see.
 func (w *watcher) look(ctx context.Context) (released bool, err error) {
-	ctx, cancel := context.WithTimeout(ctx, ChallengePatience)
+	// An answer that takes longer than this renews no lease, so it is better to ask again.
+	reading, cancel := context.WithTimeout(ctx, ChallengePatience)
 	defer cancel()
 	j, start := w.journal, time.Now()
-	head, err := ReadHead(ctx, j.bucket.store)
+	head, err := ReadHead(reading, j.bucket.store)
 	if err != nil {
 		return false, err
 	}
@@ -108,8 +109,10 @@ func (w *watcher) look(ctx context.Context) (released bool, err error) {
 	if w.pending != nil {
 		head.Checkpoint, head.Released = w.pending.checkpoint, releasing
 	}
+	writing, cancel := context.WithTimeout(ctx, ChallengePatience)
+	defer cancel()
 	w.lastWrite = time.Now()
-	if head, err = writeHead(ctx, j.bucket.store, head); err != nil {
+	if head, err = writeHead(writing, j.bucket.store, head); err != nil {
 		return false, err
 	}
 	return w.observe(head, w.lastWrite)
