@@ -82,3 +82,17 @@ func (h *History) Size() int64 {
 	}
 	return h.recentBytes
 }
+
+// Restore puts back what Replay returned, behind anything added since.
+func (h *History) Restore(messages []*segment.Message, at func(*segment.Message) time.Time) {
+	var earlier []remembered
+	for _, m := range messages {
+		if _, retained := m.Properties.Get(retainedProperty); !retained {
+			earlier = append(earlier, remembered{m, at(m)})
+			h.recentBytes += int64(m.Size())
+		} else if h.retained == nil {
+			h.retained = m
+		}
+	}
+	h.recent = append(earlier, h.recent...)
+}

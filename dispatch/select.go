@@ -31,48 +31,58 @@ type messageView struct {
 }
 
 func (v *messageView) Field(name string) selector.Value {
-	switch name {
-	case "JMSMessageID":
-		return selector.String(v.ID.String())
-	case "JMSDestination":
-		return optional(v.at.String())
-	case "JMSReplyTo":
-		return optional(v.ReplyTo.String())
-	case "JMSType":
-		return optional(v.Type)
-	case "JMSCorrelationID":
-		return optional(v.CorrelationID)
-	case "JMSPriority":
-		return selector.Int(int32(v.Priority))
-	case "JMSTimestamp", "JMSActiveMQBrokerInTime":
-		return selector.Long(v.Timestamp)
-	case "JMSExpiration":
-		return selector.Long(v.Expiration)
-	case "JMSRedelivered":
-		return selector.Bool(v.deliveries > 0)
-	case "JMSDeliveryMode":
-		if v.Persistent {
-			return selector.String("PERSISTENT")
-		}
-		return selector.String("NON_PERSISTENT")
-	case "JMSXDeliveryCount":
-		return selector.Int(int32(v.deliveries) + 1)
-	case "JMSXGroupID":
-		return optional(v.GroupID)
-	case "JMSXGroupSeq":
-		return selector.Int(v.GroupSequence)
-	case "JMSXUserID":
-		return optional(v.UserID)
-	}
-	value, _ := v.Properties.Get(name)
-	return selectorValue(value)
+	return selectorValue(field(v.Message, v.at, v.deliveries, name))
 }
 
-func optional(text string) selector.Value {
-	if text == "" {
-		return selector.Value{}
+// field returns a JMS header or a property.
+func field(m *segment.Message, at segment.Destination, deliveries uint32, name string) segment.Value {
+	switch name {
+	case "JMSMessageID":
+		return optional(m.ID.String())
+	case "JMSDestination":
+		return optional(at.String())
+	case "JMSReplyTo":
+		return optional(m.ReplyTo.String())
+	case "JMSType":
+		return optional(m.Type)
+	case "JMSCorrelationID":
+		return optional(m.CorrelationID)
+	case "JMSPriority":
+		return segment.Value{Type: segment.Int, Number: int64(m.Priority)}
+	case "JMSTimestamp":
+		return segment.Value{Type: segment.Long, Number: m.Timestamp}
+	case "JMSExpiration":
+		return segment.Value{Type: segment.Long, Number: m.Expiration}
+	case "JMSRedelivered":
+		return segment.Value{Type: segment.Bool, Number: int64(deliveries)}
+	case "JMSDeliveryMode":
+		if m.Persistent {
+			return optional("PERSISTENT")
+		}
+		return optional("NON_PERSISTENT")
+	case "JMSXDeliveryCount":
+		return segment.Value{Type: segment.Int, Number: int64(deliveries) + 1}
+	case "JMSXGroupID":
+		return optional(m.GroupID)
+	case "JMSXGroupSeq":
+		return segment.Value{Type: segment.Int, Number: int64(m.GroupSequence)}
+	case "JMSXUserID":
+		return optional(m.UserID)
 	}
-	return selector.String(text)
+	value, _ := m.Properties.Get(name)
+	return value
+}
+
+func textField(m *segment.Message, at segment.Destination, name string) (string, bool) {
+	value := field(m, at, 0, name)
+	return value.Text, value.Type == segment.String
+}
+
+func optional(text string) segment.Value {
+	if text == "" {
+		return segment.Value{}
+	}
+	return segment.StringValue(text)
 }
 
 func selectorValue(v segment.Value) selector.Value {

@@ -45,8 +45,8 @@ type ResumedConnection struct {
 // ResumedConsumer is a consumer with what it holds.
 type ResumedConsumer struct {
 	Subscribe *Subscribe
-	Charged   int // how much of its prefetch is used up
-	Held      []Ref
+	Charged   int   // how much of its prefetch is used up
+	Held      []Ref // for a browser, only that of its last delivery
 	Groups    []Group
 	Active    bool // it has had messages, so an exclusive claim is its own
 	Stopped   bool // it takes no more, and only keeps what an open transaction has consumed

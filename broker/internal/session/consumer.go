@@ -16,16 +16,18 @@ type Consumer struct {
 	// Owner is the protocol's own record of the consumer.
 	Owner any
 
-	session   *Session
-	id        uint64
-	subscribe *link.Subscribe
-	auto      bool
-	admitted  bool // the shard has confirmed subscribe
-	closed    bool
-	active    bool
-	resize    *link.Resize
-	pull      *link.Pull
-	groups    map[link.Group]bool
+	session    *Session
+	id         uint64
+	subscribe  *link.Subscribe
+	auto       bool
+	admitted   bool // the shard has confirmed subscribe
+	closed     bool
+	active     bool
+	browsed    link.Ref // how far a browser has come
+	browsedAll bool
+	resize     *link.Resize
+	pull       *link.Pull
+	groups     map[link.Group]bool
 
 	unsettled unsettled
 	seen      Tag // the last delivery that may have reached the application
@@ -95,6 +97,9 @@ func (c *Consumer) receive(d *link.Delivery) {
 		c.charged++
 		c.active = true
 		c.noteGroup(d)
+	}
+	if c.subscribe.Browser {
+		c.browsed, c.browsedAll = d.Ref, d.Message == nil
 	}
 	s.output(o)
 }

@@ -115,10 +115,13 @@ func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnec
 			Held:      acknowledged[id],
 			Groups:    slices.Collect(maps.Keys(c.groups)),
 			Active:    c.active,
-			Stopped:   c.closed,
+			Stopped:   c.closed || c.browsedAll,
 		}
 		for d := range c.unsettled.all() {
 			resumed.Held = append(resumed.Held, d.ref)
+		}
+		if c.subscribe.Browser {
+			resumed.Held = []link.Ref{c.browsed}
 		}
 		r.Consumers = append(r.Consumers, resumed)
 	}

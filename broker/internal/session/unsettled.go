@@ -13,11 +13,11 @@ import (
 type Tag uint64
 
 type delivery struct {
-	tag     Tag
-	ref     link.Ref
-	id      segment.MessageID
-	tx      *Tx // that has acknowledged it
-	gone    bool
+	tag  Tag
+	ref  link.Ref
+	id   segment.MessageID
+	tx   *Tx // that has acknowledged it
+	gone bool
 }
 
 // unsettled is what a consumer holds, in order of tag. Removal leaves a gap

@@ -1,0 +1,239 @@
+package shard
+
+import (
+	"encoding/json"
+	"fmt"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// advisory is an event for an ActiveMQ.Advisory topic. It is only built if somebody listens.
+type advisory struct {
+	body       link.Advisory
+	properties []property
+}
+
+type property struct {
+	name  string
+	value segment.Value
+}
+
+func textProperty(name, text string) property { return property{name, segment.StringValue(text)} }
+
+func countProperty(name string, count int) property {
+	return property{name, segment.Value{Type: segment.Int, Number: int64(count)}}
+}
+
+var kindWords = map[segment.Kind]string{
+	segment.Queue: "Queue", segment.Topic: "Topic", segment.TempQueue: "TempQueue", segment.TempTopic: "TempTopic",
+}
+
+func advisoryTopic(name string) segment.Destination {
+	return segment.Destination{Kind: segment.Topic, Name: link.AdvisoryPrefix + name}
+}
+
+// topicAbout returns the advisory topic for an event at a destination. Temporary ones count as queues and topics.
+func topicAbout(event string, d segment.Destination) segment.Destination {
+	if d.Kind.IsQueue() {
+		return advisoryTopic(event + ".Queue." + d.Name)
+	}
+	return advisoryTopic(event + ".Topic." + d.Name)
+}
+
+func (s *Shard) advise(topic segment.Destination, build func() advisory) {
+	if s.config.Advisories && s.gathering == nil {
+		if listeners := s.topicPatterns.Find(topic); len(listeners) > 0 {
+			s.tell(listeners, topic, build())
+		}
+	}
+}
+
+func (s *Shard) tell(listeners []*holder, topic segment.Destination, a advisory) {
+	body, _ := json.Marshal(a.body) // it has only plain fields
+	var properties []byte
+	for _, p := range append(a.properties, textProperty("originBrokerName", s.config.BrokerName), textProperty("originBrokerId", s.options.Instance)) {
+		properties = segment.AppendProperty(properties, p.name, p.value)
+	}
+	m := &segment.Message{ID: s.newMessageID(), Destination: topic, Type: "Advisory", Timestamp: s.now.UnixMilli(),
+		Encoding: segment.Advisory, Body: body, Properties: segment.Properties(properties)}
+	var wanting []*holder
+	for _, h := range listeners {
+		if h.wants(m, topic) {
+			wanting = append(wanting, h)
+		}
+	}
+	s.keep(m, 0, wanting...)
+	s.work.advised = append(s.work.advised, wanting...)
+}
+
+func (s *Shard) newMessageID() segment.MessageID {
+	s.lastOwnID++
+	return segment.MessageID{Producer: fmt.Sprintf("ID:%s-epoch-%d:0:0", s.options.Instance, s.options.Epoch), Sequence: s.lastOwnID}
+}
+
+func removal(kind, id string) link.Advisory {
+	return link.Advisory{Remove: &link.RemoveAdvisory{Kind: kind, ID: id}}
+}
+
+func (s *Shard) adviseConnection(conn *connection, gone bool) {
+	if !conn.Quiet && conn.ID != "" {
+		s.advise(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, gone) })
+	}
+}
+
+func connectionAdvisory(conn *connection, gone bool) advisory {
+	if gone {
+		return advisory{body: removal("connection", conn.ID)}
+	}
+	return advisory{body: link.Advisory{Connection: &link.ConnectionAdvisory{ID: conn.ID, ClientID: conn.ClientID, User: conn.User, Remote: conn.Remote}}}
+}
+
+func (s *Shard) adviseDestination(d *destination, gone bool) {
+	if !isAdvisory(d.name) {
+		s.advise(advisoryTopic(kindWords[d.name.Kind]), func() advisory { return destinationAdvisory(d, gone) })
+	}
+}
+
+func destinationAdvisory(d *destination, gone bool) advisory {
+	return advisory{body: link.Advisory{Destination: &link.DestinationAdvisory{ConnectionID: d.holder.Owner, Destination: d.name, Removed: gone}}}
+}
+
+func (s *Shard) adviseConsumer(c *consumer, gone bool) {
+	for _, part := range c.parts {
+		if !isAdvisory(part) {
+			s.advise(topicAbout("Consumer", part), func() advisory { return s.consumerAdvisory(c, part, gone) })
+		}
+	}
+}
+
+func (s *Shard) consumerAdvisory(c *consumer, part segment.Destination, gone bool) advisory {
+	count := 0
+	if d := s.destinations[part]; d != nil {
+		count = d.consumerCount()
+	}
+	a := advisory{body: removal("consumer", c.ID), properties: []property{countProperty("consumerCount", count)}}
+	if !gone {
+		a.body = link.Advisory{Consumer: &link.ConsumerAdvisory{ID: c.ID, Destination: c.Destination, ClientID: c.conn.ClientID,
+			Selector: c.Selector, Durable: c.Durable, Prefetch: c.prefetch, Browser: c.Browser, Exclusive: c.Exclusive}}
+	}
+	return a
+}
+
+func (s *Shard) adviseProducer(p *link.Announce, gone bool) {
+	for _, part := range p.Destination.Parts() {
+		if !isAdvisory(part) {
+			s.advise(topicAbout("Producer", part), func() advisory { return s.producerAdvisory(p, part, gone) })
+		}
+	}
+}
+
+func (s *Shard) producerAdvisory(p *link.Announce, part segment.Destination, gone bool) advisory {
+	count := 0
+	if d := s.destinations[part]; d != nil {
+		count = d.producers
+	}
+	a := advisory{body: removal("producer", p.ID), properties: []property{countProperty("producerCount", count)}}
+	if !gone {
+		a.body = link.Advisory{Producer: &link.ProducerAdvisory{ID: p.ID, Destination: p.Destination}}
+	}
+	return a
+}
+
+// adviseMessage tells of something that happened to a message in a holder.
+func (s *Shard) adviseMessage(event string, h *holder, m *segment.Message) {
+	from := h.source(m)
+	if isAdvisory(from) {
+		return
+	}
+	s.advise(topicAbout(event, from), func() advisory {
+		shown := forwarded(m, from)
+		if !h.policy.Advise.IncludeBody {
+			shown = withoutBody(shown)
+		}
+		id := m.ID.String()
+		return advisory{
+			body: link.Advisory{Message: &link.MessageAdvisory{ID: id, Destination: from, Encoded: segment.AppendMessage(nil, shown)}},
+			// These are ActiveMQ's spellings.
+			properties: []property{textProperty("orignalMessageId", id), textProperty("orignalDestination", from.String())},
+		}
+	})
+}
+
+func (s *Shard) adviseIfUnheard(d *destination, m *segment.Message) {
+	if d.holder.policy.Advise.NoConsumers && !m.Persistent && d.consumerCount() == 0 && len(d.subscribers.Members()) == 0 {
+		s.adviseMessage("NoConsumer", d.holder, m)
+	}
+}
+
+func (s *Shard) adviseFull(p *heldProducer) {
+	o := p.obstacle
+	advise := s.config.PolicyFor(o.destination).Advise
+	if advise.Full {
+		s.advise(topicAbout("FULL", o.destination), func() advisory {
+			return advisory{properties: []property{textProperty("usageName", string(o.limit))}}
+		})
+	}
+	if advise.FastProducers {
+		s.advise(topicAbout("FastProducer", o.destination), func() advisory {
+			return advisory{properties: []property{textProperty("producerId", p.conn.ID)}}
+		})
+	}
+}
+
+// adviseSlow tells of a subscriber once each time that it falls behind its prefetch.
+func (s *Shard) adviseSlow(h *holder, c *consumer, slow bool) {
+	if slow && !h.slow && h.policy.Advise.SlowConsumers && !isAdvisory(c.parts[0]) {
+		s.advise(topicAbout("SlowConsumer", c.parts[0]), func() advisory {
+			a := s.consumerAdvisory(c, c.parts[0], false)
+			a.properties = []property{textProperty("consumerId", c.ID)}
+			return a
+		})
+	}
+	h.slow = slow
+}
+
+// replayAdvisories tells a new listener of the destinations, connections, consumers and producers that exist.
+func (s *Shard) replayAdvisories(h *holder, pattern segment.Destination) {
+	if !s.config.Advisories {
+		return
+	}
+	replay := func(topic segment.Destination, build func() advisory) {
+		if dispatch.Matches(pattern, topic) {
+			s.tell([]*holder{h}, topic, build())
+		}
+	}
+	onlyDestinations := false
+	for kind := segment.Queue; kind <= segment.TempTopic; kind++ {
+		topic := advisoryTopic(kindWords[kind])
+		if onlyDestinations = onlyDestinations || topic == pattern; !dispatch.Matches(pattern, topic) {
+			continue
+		}
+		for _, d := range s.directory.Find(segment.Destination{Kind: kind, Name: ">"}) {
+			if !isAdvisory(d.name) {
+				replay(topic, func() advisory { return destinationAdvisory(d, false) })
+			}
+		}
+	}
+	if onlyDestinations { // as every JMS connection asks, so it must not cost a walk over all the others
+		return
+	}
+	for _, conn := range inOrder(s.connections) {
+		if !conn.Quiet {
+			replay(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, false) })
+		}
+		for _, c := range inOrder(conn.consumers) {
+			for _, part := range c.parts {
+				if !c.stopped && !isAdvisory(part) {
+					replay(topicAbout("Consumer", part), func() advisory { return s.consumerAdvisory(c, part, false) })
+				}
+			}
+		}
+		for _, p := range inOrder(conn.producers) {
+			for _, part := range p.Destination.Parts() {
+				replay(topicAbout("Producer", part), func() advisory { return s.producerAdvisory(p, part, false) })
+			}
+		}
+	}
+}

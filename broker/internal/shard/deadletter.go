@@ -1,0 +1,167 @@
+package shard
+
+import (
+	"cmp"
+	"hash/fnv"
+	"math"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Properties that dead letters and redeliveries gain, by ActiveMQ's names.
+const (
+	causeProperty      = "dlqDeliveryFailureCause"
+	expirationProperty = "originalExpiration"
+	modeProperty       = "originalDeliveryMode"
+	delayProperty      = "redeliveryDelay"
+)
+
+func longValue(n int64) segment.Value { return segment.Value{Type: segment.Long, Number: n} }
+
+// reject ends a message that its consumer has refused.
+func (s *Shard) reject(h *holder, slot cursors.Slot, cause string) {
+	s.withBody(h, slot, func(m *segment.Message) {
+		cause := cmp.Or(cause, "the consumer rejected it")
+		if again, deadLetter := s.redeliverLater(h, slot.Number, m); !again && deadLetter {
+			s.deadLetter(h, m, cause, false)
+		} else if !again {
+			s.discard(h, m, cause+", and the redelivery plugin keeps no dead letter")
+		}
+		s.forget(h, slot)
+	})
+}
+
+// expire ends a message whose time is up.
+func (s *Shard) expire(h *holder, slot cursors.Slot) {
+	s.withBody(h, slot, func(m *segment.Message) {
+		s.countersFor(h, m).Expired++
+		if m.Trace.Sampled() {
+			s.trace(telemetry.Expire, m, h.source(m), time.Time{})
+		}
+		s.adviseMessage("Expired", h, m)
+		s.deadLetter(h, m, "the message expired at "+time.UnixMilli(m.Expiration).UTC().Format(time.RFC3339Nano), true)
+		s.forget(h, slot)
+	})
+}
+
+func (s *Shard) deadLetter(h *holder, m *segment.Message, cause string, expired bool) {
+	from := h.source(m)
+	rule := s.config.PolicyFor(from).DeadLetters
+	_, wasDead := m.Properties.Get(causeProperty)
+	var to segment.Destination
+	switch {
+	case rule.Discard || s.config.Discard != nil && s.config.Discard(from):
+		cause += ", and the policy discards dead letters"
+	case expired && !rule.ProcessExpired:
+		cause += ", and processExpired is off"
+	case !m.Persistent && !rule.ProcessNonPersistent:
+		cause += ", and processNonPersistent is off"
+	case expired && wasDead && !m.Original.IsZero():
+		cause += " as a dead letter"
+	default:
+		to = rule.Target(from, h.ClientID, h.Name)
+	}
+	if to.IsZero() || to == from {
+		s.discard(h, m, cause)
+		return
+	}
+	// Each subscriber of a topic has the same message, and one dead letter says it all.
+	if h.Kind != state.Destination && !s.buried.add(burial{m.ID, from, to}) {
+		return
+	}
+	s.countersFor(h, m).DeadLettered++
+	if m.Trace.Sampled() {
+		s.trace(telemetry.DeadLetter, m, from, time.Time{}, telemetry.ReasonKey.String(cause), telemetry.TargetKey.String(to.String()))
+	}
+	s.adviseMessage("MessageDLQd", h, m)
+	s.publish(s.asDeadLetter(m, from, to, cause, rule), 0)
+}
+
+func (s *Shard) asDeadLetter(m *segment.Message, from, to segment.Destination, cause string, rule config.DeadLetters) *segment.Message {
+	dead := *m
+	dead.Destination, dead.Original, dead.Expiration, dead.Persistent = to, from, 0, true
+	dead.Properties = m.Properties.With(causeProperty, segment.StringValue(cause))
+	if m.Expiration > 0 {
+		dead.Properties = dead.Properties.With(expirationProperty, longValue(m.Expiration))
+	}
+	if !m.Persistent {
+		dead.Properties = dead.Properties.With(modeProperty, segment.StringValue("NON_PERSISTENT"))
+	}
+	if rule.Expiration > 0 {
+		dead.Expiration = s.now.Add(rule.Expiration).UnixMilli()
+	}
+	return &dead
+}
+
+func (s *Shard) discard(h *holder, m *segment.Message, reason string) {
+	s.countersFor(h, m).Discarded++
+	if m.Trace.Sampled() {
+		s.trace(telemetry.DeadLetter, m, h.source(m), time.Time{}, telemetry.ReasonKey.String("discarded: "+reason))
+	}
+}
+
+// redeliverLater applies the redelivery plugin. It reports whether the message
+// will be offered again, and if not, whether it is to be a dead letter.
+func (s *Shard) redeliverLater(h *holder, number uint64, m *segment.Message) (again, deadLetter bool) {
+	plugin := s.config.Redelivery
+	if plugin == nil || h.Kind != state.Destination {
+		return false, true
+	}
+	policy, count := plugin.Policy(h.Destination), h.counts[number]
+	if policy == nil {
+		return false, plugin.FallbackToDeadLetter
+	}
+	if policy.Maximum >= 0 && int64(count) >= int64(policy.Maximum) {
+		return false, plugin.DeadLetterWhenExceeded
+	}
+	delay := redeliveryDelay(policy, count, m.ID)
+	later := *forwarded(m, h.Destination)
+	later.Properties = m.Properties.With(delayProperty, longValue(delay.Milliseconds()))
+	s.countersFor(h, m).Redelivered++
+	s.scheduleJob(&later, state.Job{Due: s.now.Add(delay).UnixMilli()}, count+1)
+	return true, false
+}
+
+// longestDelay keeps exponential back-off from overflowing.
+const longestDelay = 365 * 24 * time.Hour
+
+func redeliveryDelay(policy *config.RedeliveryPolicy, count uint32, id segment.MessageID) time.Duration {
+	delay := float64(policy.InitialDelay)
+	if count > 0 && policy.Multiplier > 1 && policy.InitialDelay > 0 {
+		delay *= math.Pow(policy.Multiplier, float64(count))
+	} else if count > 0 {
+		delay = float64(policy.NextDelay) * math.Pow(max(policy.Multiplier, 1), float64(count-1))
+	}
+	delay = min(delay, float64(cmp.Or(policy.MaximumDelay, longestDelay)))
+	// The id stands in for a random number, so that a replay gives the same delay.
+	hash := fnv.New32a()
+	_, _ = hash.Write(append(id.AppendTo(nil), byte(count)))
+	return time.Duration(delay * (1 + policy.Jitter*(float64(hash.Sum32())/math.MaxInt32-1)))
+}
+
+// burials remembers the latest dead letters from topics, in two generations.
+type burials struct{ recent, older map[burial]bool }
+
+type burial struct {
+	id       segment.MessageID
+	from, to segment.Destination
+}
+
+const maxBurials = 4096
+
+// add reports whether the burial is new.
+func (b *burials) add(key burial) bool {
+	if b.recent[key] || b.older[key] {
+		return false
+	}
+	if b.recent == nil || len(b.recent) >= maxBurials {
+		b.recent, b.older = map[burial]bool{}, b.recent
+	}
+	b.recent[key] = true
+	return true
+}

@@ -1,0 +1,79 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/cursors"
+)
+
+// evictOverLimit applies a non-durable subscriber's pending message limit.
+func (s *Shard) evictOverLimit(h *holder) {
+	c := h.consumer()
+	if h.Kind != state.Subscriber || c == nil {
+		return
+	}
+	// What fits in the prefetch window and only waits for the socket is not pending.
+	pending := h.cursor.Len() - max(0, c.prefetch-c.charged)
+	s.adviseSlow(h, c, pending > 0)
+	limit := h.policy.PendingLimit + int(h.policy.PendingRate*float64(c.prefetch))
+	if c.PendingLimit > 0 && (limit <= 0 || c.PendingLimit < limit) {
+		limit = c.PendingLimit
+	}
+	if limit <= 0 || pending <= limit {
+		return
+	}
+	for _, slot := range victims(h, pending-limit) {
+		h.cursor.Take(slot.Number)
+		m := h.headers(slot)
+		s.countersFor(h, m).Evicted++
+		if m != nil && m.Trace.Sampled() {
+			s.trace(telemetry.Evict, m, h.source(m), time.Time{}, telemetry.ConsumerKey.String(c.ID),
+				telemetry.ReasonKey.String("the subscriber is over its pending message limit"))
+		}
+		if m != nil && h.policy.Advise.Discarded {
+			s.adviseMessage("MessageDiscarded", h, m)
+		}
+		s.forget(h, slot)
+	}
+}
+
+// victims returns the messages to evict: at least so many, the oldest first unless the strategy knows better.
+func victims(h *holder, count int) []cursors.Slot {
+	var chosen []cursors.Slot
+	switch h.policy.Eviction {
+	case config.EvictLowestPriority:
+		var byPriority [state.Lanes][]cursors.Slot
+		for slot := range h.cursor.Hot() {
+			priority := min(slot.Item.Message.Priority, state.Lanes-1)
+			byPriority[priority] = append(byPriority[priority], slot)
+		}
+		for _, slots := range byPriority {
+			chosen = append(chosen, slots[:min(len(slots), count-len(chosen))]...)
+		}
+	case config.EvictSuperseded:
+		newest := map[string]cursors.Slot{}
+		for slot := range h.cursor.Hot() {
+			if value, ok := slot.Item.Message.Properties.Get(h.policy.EvictionProperty); ok {
+				if older, ok := newest[value.String()]; ok {
+					chosen = append(chosen, older)
+				}
+				newest[value.String()] = slot
+			}
+		}
+	}
+	taken := make(map[uint64]bool, len(chosen))
+	for _, slot := range chosen {
+		taken[slot.Number] = true
+	}
+	for lane := range uint8(h.cursor.Lanes()) {
+		for slot, ok := h.cursor.Next(lane, 0); ok && len(chosen) < count; slot, ok = h.cursor.Next(lane, slot.Number+1) {
+			if !taken[slot.Number] {
+				chosen = append(chosen, slot)
+			}
+		}
+	}
+	return chosen
+}

@@ -1,0 +1,212 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+	"github.com/weirmq/weirmq/selector"
+)
+
+// holder is anything that keeps messages for later: a queue, a subscription,
+// the schedule or a prepared branch.
+//
+// Invariant: each of its messages is in exactly one of the cursor, an
+// attachment's flights, a branch's locks, or a read that is about to move it.
+// Numbers enter the cursor in ascending order, so none lands behind a consumer.
+type holder struct {
+	state.Declare
+	declared, dropped bool
+	policy            *config.Policy
+	pinned            bool // a vm cursor: producers wait rather than messages leave memory
+	cursor            *cursors.Cursor
+	inFlight          int
+	counts            map[uint64]uint32 // earlier deliveries, where there were any
+	horizon           horizon
+	oldest            int64 // about the timestamp of the first waiting message
+
+	// What is on its way in: the ticket that the latest arrival waits for, and the bytes of all.
+	arriving      uint64
+	arrivingBytes int64
+
+	gains  []state.Gain // in the batch being gathered
+	losses []uint64
+
+	consumers dispatch.Audience[*attachment]
+	keepers   []*attachment // of stopped consumers, which only keep flights
+	turns
+	awake bool // it is due for a sweep
+	paging
+	expiry expiry
+
+	destination *destination         // of a queue or topic
+	remembered  []*selector.Selector // its selector cache
+	subscription
+}
+
+func (s *Shard) newHolder(declare state.Declare) *holder {
+	declare.Holder = state.HolderID(s.newNumber())
+	return s.addHolder(declare)
+}
+
+func (s *Shard) addHolder(declare state.Declare) *holder {
+	h := &holder{Declare: declare, cursor: cursors.New(&s.memory.Memory)}
+	s.holders[h.Holder] = h
+	s.configureHolder(h)
+	return h
+}
+
+func (s *Shard) configureHolder(h *holder) {
+	p := s.config.PolicyFor(h.Destination)
+	h.policy, h.groups.Buckets = p, p.GroupBuckets
+	h.pinned = p.ProducerFlowControl && h.isVM()
+	s.rankConsumers(h)
+}
+
+func (h *holder) isVM() bool {
+	return h.Kind == state.Destination && h.policy.VMQueueCursor ||
+		h.Kind == state.Subscriber && h.policy.VMSubscriberCursor ||
+		h.Kind == state.Durable && h.policy.VMDurableCursor
+}
+
+// dropHolder ends a holder that has no consumers, with all its messages.
+func (s *Shard) dropHolder(h *holder) {
+	for _, a := range h.keepers {
+		for slot := range a.flights.All() {
+			h.cursor.Release(slot)
+		}
+		delete(a.consumer.attachments, h.Holder)
+	}
+	h.dropped, h.keepers = true, nil
+	h.cursor.Clear()
+	s.memory.pagedBytes -= h.pagedBytes
+	h.paged, h.pagedBytes = nil, 0
+	s.timers.stop(&h.expiry.timer)
+	s.timers.stop(&h.startTimer)
+	delete(s.holders, h.Holder)
+	if h.declared {
+		s.log.record(state.Drop{Holder: h.Holder})
+	}
+}
+
+// keepsDurably reports whether a crash must not take the message from this holder.
+func (s *Shard) keepsDurably(h *holder, m *segment.Message) bool {
+	if s.config.NonPersistent {
+		return false
+	}
+	return m.Persistent && h.Kind != state.Subscriber || h.Kind == state.Schedule || h.Kind == state.Branch
+}
+
+// isVolatile reports whether a crash takes the message from this holder.
+func (h *holder) isVolatile(slot cursors.Slot) bool {
+	return !slot.Stored || h.paged != nil && h.paged.Contains(slot.Number)
+}
+
+func (h *holder) laneFor(m *segment.Message) uint8 {
+	if h.policy.Prioritized && h.Kind != state.Schedule && h.Kind != state.Branch {
+		return min(m.Priority, state.Lanes-1)
+	}
+	return 0
+}
+
+// source returns the destination that a consumer takes this message from.
+func (h *holder) source(m *segment.Message) segment.Destination {
+	if h.wide || h.Destination.IsZero() {
+		return m.Destination
+	}
+	return h.Destination
+}
+
+// deliveries returns how many times a message may have been delivered before.
+func (h *holder) deliveries(number uint64) uint32 {
+	if count := h.counts[number]; count > 0 || number > h.horizon.doubt {
+		return count
+	}
+	return 1
+}
+
+func (h *holder) setDeliveries(number uint64, count uint32) {
+	if h.counts == nil {
+		h.counts = map[uint64]uint32{}
+	}
+	h.counts[number] = count
+}
+
+func (h *holder) depth() int { return h.cursor.Len() + h.inFlight }
+
+// forget ends a message that was taken out of the cursor.
+func (s *Shard) forget(h *holder, slot cursors.Slot) {
+	h.cursor.Release(&slot)
+	if h.dropped {
+		return
+	}
+	if len(h.counts) > 0 {
+		delete(h.counts, slot.Number)
+	}
+	if slot.Stored {
+		delete(h.hollow, slot.Number)
+		s.log.lose(h, slot.Number)
+		s.unpage(h, slot.Number)
+	}
+}
+
+// headers returns a message, at least without its body, if the shard has or needs it.
+func (h *holder) headers(slot cursors.Slot) *segment.Message {
+	if slot.Item != nil {
+		return slot.Item.Message
+	}
+	return h.hollow[slot.Number]
+}
+
+// find returns a message that waits or is in flight.
+func (h *holder) find(number uint64) (cursors.Slot, bool) {
+	if slot, ok := h.cursor.Get(number); ok {
+		return slot, true
+	}
+	for _, a := range h.attachments() {
+		if slot, ok := a.flights.Get(number); ok {
+			return slot, true
+		}
+	}
+	return cursors.Slot{}, false
+}
+
+// attachments returns all that may have flights.
+func (h *holder) attachments() []*attachment {
+	if len(h.keepers) == 0 {
+		return h.consumers.Members()
+	}
+	return append(h.keepers[:len(h.keepers):len(h.keepers)], h.consumers.Members()...)
+}
+
+// numbers returns what waits in each lane, and with flights set what is in flight too.
+func (h *holder) numbers(flights bool) []*roaring64.Bitmap {
+	lanes := make([]*roaring64.Bitmap, max(1, h.cursor.Lanes()))
+	for lane := range lanes {
+		lanes[lane] = h.cursor.Cold(uint8(lane), 0, h.cursor.ColdLen())
+	}
+	for slot := range h.cursor.Hot() {
+		lanes[slot.Lane].Add(slot.Number)
+	}
+	if flights {
+		for _, a := range h.attachments() {
+			for slot := range a.flights.All() {
+				lanes[min(int(slot.Lane), len(lanes)-1)].Add(slot.Number)
+			}
+		}
+	}
+	return lanes
+}
+
+// waitingSince is when a message that was read back began to wait, as near as is known.
+func (s *Shard) waitingSince(m *segment.Message) time.Time {
+	if m.Timestamp > 0 && m.Timestamp < s.now.UnixMilli() {
+		return time.UnixMilli(m.Timestamp)
+	}
+	return s.now
+}

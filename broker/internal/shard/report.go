@@ -1,0 +1,83 @@
+package shard
+
+import (
+	"log/slog"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+	"github.com/weirmq/weirmq/selector"
+)
+
+// trace notes a step of a sampled message that ends now, and began at start if that is set.
+func (s *Shard) trace(step telemetry.Step, m *segment.Message, at segment.Destination, start time.Time, attributes ...attribute.KeyValue) {
+	if start.IsZero() {
+		start = s.now
+	}
+	s.effects.Facts = append(s.effects.Facts, telemetry.Fact{Step: step, Message: withoutBody(m), Destination: at, Start: start, End: s.now, Attributes: attributes})
+}
+
+func (s *Shard) traceHop(m *segment.Message, hop dispatch.Hop) {
+	attributes := []attribute.KeyValue{telemetry.RuleKey.String(hop.Rule), telemetry.FromKey.String(hop.From.String()), telemetry.MatchedKey.Bool(hop.Refusal == "")}
+	if hop.Selector != "" {
+		attributes = append(attributes, telemetry.SelectorKey.String(asTyped(hop.Selector)))
+	}
+	if hop.Refusal != "" {
+		attributes = append(attributes, telemetry.ReasonKey.String(hop.Refusal))
+	}
+	s.trace(telemetry.Route, m, hop.To, time.Time{}, attributes...)
+}
+
+// asTyped returns a selector without the prefix that STOMP adds.
+func asTyped(text string) string { return strings.TrimPrefix(text, selector.ConvertStrings) }
+
+func (s *Shard) traceDrop(m *segment.Message, reason string) {
+	s.trace(telemetry.Drop, m, m.Destination, time.Time{}, telemetry.ReasonKey.String(reason))
+}
+
+func (s *Shard) traceDelivery(c *consumer, d link.Delivery, since time.Time) {
+	attributes := []attribute.KeyValue{telemetry.ConsumerKey.String(c.ID), telemetry.InstanceKey.String(c.conn.instance.name),
+		telemetry.DeliveriesKey.Int(int(d.Deliveries) + 1)}
+	if c.conn.ClientID != "" {
+		attributes = append(attributes, telemetry.ClientKey.String(c.conn.ClientID))
+	}
+	if c.Durable != "" {
+		attributes = append(attributes, telemetry.SubscriptionKey.String(c.Durable))
+	}
+	s.trace(telemetry.Deliver, d.Message, d.Destination, since, attributes...)
+}
+
+func (s *Shard) notice(level slog.Level, text string, args ...any) {
+	s.effects.Notices = append(s.effects.Notices, Notice{Level: level, Text: text, Args: args})
+}
+
+// A notice that traffic can cause is logged once in quietPeriod for each key, and for at most maxQuiet keys.
+const (
+	quietPeriod = 10 * time.Second
+	maxQuiet    = 100
+)
+
+func (s *Shard) noticeRarely(key string, level slog.Level, text string, args ...any) bool {
+	if !s.now.Before(s.quietUntil) {
+		clear(s.quiet)
+		s.quietUntil = s.now.Add(quietPeriod)
+	}
+	if s.quiet[key] || len(s.quiet) >= maxQuiet {
+		return false
+	}
+	s.quiet[key] = true
+	s.notice(level, text, args...)
+	return true
+}
+
+// noticeAbout is noticeRarely for something that happened to a message.
+func (s *Shard) noticeAbout(m *segment.Message, level slog.Level, text string, args ...any) {
+	if s.noticeRarely(text+m.Destination.Name, level, text, append(args, "message", m.ID)...) {
+		s.effects.Notices[len(s.effects.Notices)-1].TraceID = m.Trace.TraceID
+	}
+}
