@@ -225,7 +225,7 @@ func TestAReplacedKeyIsPickedUp(t *testing.T) {
 func TestHealthProbesLeaveNoTrace(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		b := w.start("a", "b")[1]
-		time.Sleep(keyFreshness)
+		time.Sleep(time.Minute) // past the first checkpoint
 		logged, readAt := b.log.String(), b.keys.readAt
 		for _, probe := range []string{"", "GET / HTTP/1.0\r\n\r\n"} {
 			socket, _ := callByHand(t, b, nil)
