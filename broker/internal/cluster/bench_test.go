@@ -57,12 +57,15 @@ func BenchmarkQueue(b *testing.B) {
 			if tc.follower {
 				hub = startOnLoopback(b, store, "b")
 			}
+			// A window keeps the producer from running ahead, which would measure paging.
+			window := make(chan struct{}, 6400)
 			var pending sync.WaitGroup
 			pending.Add(b.N)
-			consume(b, hub, orders, func(*session.Output) { pending.Done() })
+			consume(b, hub, orders, func(*session.Output) { <-window; pending.Done() })
 			s, body := connect(b, hub), make([]byte, tc.size)
 			b.ResetTimer()
 			for i := range b.N {
+				window <- struct{}{}
 				if s.Send(message(s, orders, i+1, tc.persistent, body), 1, nil); i%32 == 0 {
 					s.Flush()
 				}

@@ -83,8 +83,7 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 	if err != nil {
 		return nil, err
 	}
-	socket := &watchedSocket{Conn: raw}
-	secured := tls.Client(socket, settings)
+	secured := secure(raw, tls.Client, settings)
 	if err := secured.HandshakeContext(ctx); err != nil {
 		_ = raw.Close()
 		if errors.Is(err, errWrongKey) {
@@ -95,7 +94,7 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 		}
 		return nil, err
 	}
-	p := n.newPeer(socket, secured)
+	p := n.newPeer(secured)
 	defer context.AfterFunc(ctx, func() { p.close(context.Cause(ctx)) })()
 	n.dials++
 	p.tell(note{Hello: &hello{Protocol: link.Version, Owner: head.Owner, Dial: n.dials}, About: n.describe(head.Epoch, false)})

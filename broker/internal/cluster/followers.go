@@ -64,8 +64,7 @@ func (d *door) logRefusal(n *Node, caller net.Addr, why error) {
 func (n *Node) answerCall(d *door, raw net.Conn) {
 	ctx, cancel := context.WithTimeout(n.life, handshakeLimit)
 	defer cancel()
-	socket := &watchedSocket{Conn: raw}
-	secured := tls.Server(socket, n.keys.serverSettings())
+	secured := secure(raw, tls.Server, n.keys.serverSettings())
 	err := secured.HandshakeContext(ctx)
 	<-d.handshakes
 	if err != nil {
@@ -77,7 +76,7 @@ func (n *Node) answerCall(d *door, raw net.Conn) {
 		}
 		return
 	}
-	p := n.newPeer(socket, secured)
+	p := n.newPeer(secured)
 	_, said, err := p.receive()
 	if err != nil {
 		return

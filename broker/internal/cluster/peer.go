@@ -3,10 +3,8 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,11 +14,6 @@ import (
 
 const (
 	heartBeat = 250 * time.Millisecond
-	// silenceLimit ends a link on which nothing has come. With the patience
-	// for a challenge, it is how long a frozen owner holds the others up.
-	silenceLimit = 1500 * time.Millisecond
-	// stallLimit ends a link that has taken nothing.
-	stallLimit = 3 * time.Second
 	// handshakeLimit covers dialling, TLS and the greeting.
 	handshakeLimit = 2 * time.Second
 	// lingerLimit is how long the other end gets to read a farewell and hang up.
@@ -59,7 +52,6 @@ type farewell struct {
 
 // peer is a link to another instance. Sending never blocks; one goroutine receives.
 type peer struct {
-	socket net.Conn // under TLS, whose own Close could wait for the other end
 	reader *link.Reader
 	writer *link.Writer
 	dial   uint64
@@ -76,12 +68,12 @@ type peer struct {
 	backlog int
 }
 
-// newPeer takes over a socket that has finished its handshake as secured.
-func (n *Node) newPeer(socket *watchedSocket, secured net.Conn) *peer {
-	p := &peer{socket: socket, reader: link.NewReader(secured), writer: link.NewWriter(secured), filled: make(chan struct{}, 1)}
+// newPeer takes over a connection that has finished its handshake.
+func (n *Node) newPeer(s secureSocket) *peer {
+	s.raw.beginBulk()
+	p := &peer{reader: link.NewReader(s), writer: link.NewWriter(s), filled: make(chan struct{}, 1)}
 	p.life, p.cancel = context.WithCancelCause(n.life)
-	context.AfterFunc(p.life, func() { _ = socket.Close() })
-	socket.watching = true
+	context.AfterFunc(p.life, func() { _ = s.Close() })
 	n.tasks.Go(func() { p.close(p.write()) })
 	return p
 }
@@ -166,32 +158,4 @@ func (p *peer) receive() (frame link.Frame, said note, err error) {
 		p.close(err)
 	}
 	return frame, said, context.Cause(p.life)
-}
-
-// watchedSocket times out when bytes stop moving, however long a frame takes.
-type watchedSocket struct {
-	net.Conn
-	watching bool // not during the handshake, which has its own limit
-}
-
-func (s *watchedSocket) Read(b []byte) (int, error) {
-	if s.watching {
-		_ = s.SetReadDeadline(time.Now().Add(silenceLimit)) // a closed socket fails the read as well
-	}
-	n, err := s.Conn.Read(b)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("it was silent for %v", silenceLimit)
-	}
-	return n, err
-}
-
-func (s *watchedSocket) Write(b []byte) (int, error) {
-	if s.watching {
-		_ = s.SetWriteDeadline(time.Now().Add(stallLimit))
-	}
-	n, err := s.Conn.Write(b)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("it read nothing for %v", stallLimit)
-	}
-	return n, err
 }

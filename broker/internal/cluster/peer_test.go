@@ -27,15 +27,14 @@ func withKey(key string) func(*host, *Options) {
 }
 
 // callByHand makes a TLS connection to an instance, and leaves the rest to the test.
-func callByHand(t *testing.T, to *host, settings *tls.Config) (*watchedSocket, *tls.Conn) {
+func callByHand(t *testing.T, to *host, settings *tls.Config) secureSocket {
 	t.Helper()
 	raw, err := new(host{world: to.world}).dial(t.Context(), "tcp", to.Address())
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = raw.Close() })
-	socket := &watchedSocket{Conn: raw}
-	return socket, tls.Client(socket, settings)
+	return secure(raw, tls.Client, settings)
 }
 
 func linkByHand(t *testing.T, to *host, greeting hello) *peer {
@@ -44,11 +43,11 @@ func linkByHand(t *testing.T, to *host, greeting hello) *peer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	socket, secured := callByHand(t, to, settings)
+	secured := callByHand(t, to, settings)
 	if err := secured.Handshake(); err != nil {
 		t.Fatal(err)
 	}
-	p := to.newPeer(socket, secured)
+	p := to.newPeer(secured)
 	p.tell(note{Hello: &greeting, About: &Instance{ID: "x", Epoch: 1, Version: "9.9"}})
 	return p
 }
@@ -195,7 +194,7 @@ func TestTheOwnerChecksTheCallersKeyItself(t *testing.T) {
 		noKey := wrongKey.Clone()
 		noKey.Certificates = nil
 		for _, settings := range []*tls.Config{wrongKey, noKey} {
-			_, secured := callByHand(t, a, settings)
+			secured := callByHand(t, a, settings)
 			if _, err := secured.Read(make([]byte, 1)); err == nil || !strings.Contains(err.Error(), "certificate") {
 				t.Errorf("reading from the owner: %v", err)
 			}
@@ -228,12 +227,12 @@ func TestHealthProbesLeaveNoTrace(t *testing.T) {
 		time.Sleep(time.Minute) // past the first checkpoint
 		logged, readAt := b.log.String(), b.keys.readAt
 		for _, probe := range []string{"", "GET / HTTP/1.0\r\n\r\n"} {
-			socket, _ := callByHand(t, b, nil)
+			socket := callByHand(t, b, nil).raw
 			_, _ = socket.Write([]byte(probe))
 			_ = socket.Close()
 		}
 		callByHand(t, b, nil) // and says nothing
-		if _, secured := callByHand(t, b, &tls.Config{ServerName: "b"}); secured.Handshake() == nil {
+		if secured := callByHand(t, b, &tls.Config{ServerName: "b"}); secured.Handshake() == nil {
 			t.Error("a TLS client that is no peer finished its handshake")
 		}
 		requests := w.requestsIn(5 * time.Second)

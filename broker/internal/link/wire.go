@@ -181,6 +181,17 @@ type Reader struct {
 	coder  coder
 	header [frameHeader]byte
 	buffer []byte
+	// A frame's items gather here, so that its own lists are allocated once.
+	commands   []Command
+	deliveries []Delivery
+}
+
+// drain moves the items to the end of a list.
+func drain[T any](list []T, items *[]T) []T {
+	list = append(list, *items...)
+	clear(*items)
+	*items = (*items)[:0]
+	return list
 }
 
 // NewReader returns a reader that does not read ahead.
@@ -202,8 +213,9 @@ func (r *Reader) Read() (Frame, error) {
 				f.Commands = new(Commands)
 			}
 			for len(c.b) > 0 {
-				f.Commands.List = append(f.Commands.List, c.readCommand())
+				r.commands = append(r.commands, c.readCommand())
 			}
+			f.Commands.List = drain(f.Commands.List, &r.commands)
 		case resuming && kind == resumedFrame:
 			resuming = false
 		case resuming:
@@ -212,7 +224,7 @@ func (r *Reader) Read() (Frame, error) {
 			f.Commands, resuming = &Commands{Resume: new(Resume)}, true
 			c.resume(f.Commands.Resume)
 		case kind == eventsFrame:
-			f.Events = c.readEvents()
+			f.Events = r.readEvents()
 		case kind == noteFrame:
 			f.Note, c.b = append([]byte{}, c.b...), nil
 		case kind == heartBeatFrame:

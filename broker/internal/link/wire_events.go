@@ -9,8 +9,8 @@ const (
 	handedOverEvent
 )
 
-func (c *coder) readEvents() *Events {
-	batch := new(Events)
+func (r *Reader) readEvents() *Events {
+	c, batch := &r.coder, new(Events)
 	unsigned(c, &batch.Epoch)
 	for len(c.b) > 0 {
 		tag := c.b[0]
@@ -20,7 +20,7 @@ func (c *coder) readEvents() *Events {
 		case resultEvent:
 			c.result(extend(&batch.Results))
 		case deliveryEvent:
-			c.delivery(extend(&batch.Deliveries))
+			c.delivery(extend(&r.deliveries))
 		case evictionEvent:
 			c.eviction(extend(&batch.Evictions))
 		case handedOverEvent:
@@ -29,6 +29,7 @@ func (c *coder) readEvents() *Events {
 			c.fail()
 		}
 	}
+	batch.Deliveries = drain(nil, &r.deliveries)
 	return batch
 }
 
