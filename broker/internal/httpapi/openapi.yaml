@@ -1,0 +1,551 @@
+openapi: 3.1.0
+info:
+  title: WeirMQ
+  version: "1"
+  description: |
+    Any instance answers for the whole cluster. A destination is written `queue://NAME` or `topic://NAME`, and a
+    bare name is a queue. Listings, traces and browsing show only what the user may read. Changes need the admin right.
+    Times are RFC 3339. An empty list is `[]`; other fields that are not `required` are left out when they are empty.
+security: [{basic: []}, {}]
+paths:
+  /healthz:
+    get: {summary: The process lives., security: [], responses: {"200": {description: It does.}}}
+  /readyz:
+    get: {summary: The instance can serve clients., security: [], responses: {"200": {description: It can.}, "503": {description: Why it cannot.}}}
+  /metrics:
+    get: {summary: This instance's metrics., responses: {"200": {description: Prometheus text.}}}
+  /stomp:
+    get: {summary: STOMP over WebSocket. The login is in the CONNECT frame., security: [], responses: {"101": {description: Upgraded.}}}
+  /api/v1/openapi.yaml:
+    get: {summary: This file., responses: {"200": {description: YAML.}}}
+  /api/v1/overview:
+    get:
+      summary: Totals, store requests and the estimated cost.
+      responses:
+        "200": {description: The overview., content: {application/json: {schema: {$ref: "#/components/schemas/Overview"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/destinations:
+    get:
+      summary: Queues and topics with their figures.
+      parameters:
+        - {name: destination, in: query, description: A name or wildcard pattern., schema: {type: string}}
+        - {name: search, in: query, description: "Part of the name, in any letter case.", schema: {type: string}}
+        - {name: kind, in: query, schema: {enum: [queue, topic, temp-queue, temp-topic]}}
+        - {name: sort, in: query, description: Figures sort largest first., schema: {enum: [name, waiting, age, enqueued, stored], default: name}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Destination"}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Create a destination.
+      parameters: [{$ref: "#/components/parameters/destination"}]
+      responses: {"204": {description: It exists.}, default: {$ref: "#/components/responses/Error"}}
+    delete:
+      summary: Delete a destination that has no consumers, with its messages and idle durable subscriptions.
+      parameters: [{$ref: "#/components/parameters/destination"}]
+      responses: {"204": {description: Deleted.}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/consumers:
+    get:
+      summary: Consumers, of all destinations or of one.
+      parameters: [{$ref: "#/components/parameters/destination"}, {$ref: "#/components/parameters/offset"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Consumer"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/routes:
+    get:
+      summary: The configured routes, and the edges that messages have taken since this owner took over.
+      parameters: [{$ref: "#/components/parameters/offset"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Route"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/subscriptions:
+    get:
+      summary: Durable subscriptions.
+      parameters: [{$ref: "#/components/parameters/destination"}, {$ref: "#/components/parameters/offset"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Subscription"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Delete an idle durable subscription with its messages.
+      parameters: [{$ref: "#/components/parameters/clientId"}, {$ref: "#/components/parameters/subscription"}]
+      responses: {"204": {description: Deleted.}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/instances:
+    get:
+      summary: The instances, the owner first.
+      responses:
+        "200":
+          description: All of them.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Instance"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/usage:
+    get:
+      summary: What keeps the bucket's bytes, largest first.
+      parameters: [{$ref: "#/components/parameters/offset"}, {$ref: "#/components/parameters/limit"}]
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [storedBytes, total, items]
+                properties:
+                  storedBytes: {type: integer}
+                  total: {type: integer}
+                  items: {type: array, items: {$ref: "#/components/schemas/Holding"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/messages:
+    get:
+      summary: Browse a queue or a durable subscription, oldest first, without consuming.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/clientId"
+        - $ref: "#/components/parameters/subscription"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/maxBody"
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    post:
+      summary: Send a message. It needs the write right, and is always traced unless tracing is off.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}}
+      responses:
+        "200":
+          description: Confirmed.
+          content: {application/json: {schema: {required: [id], properties: {id: {type: string}, traceId: {type: string}}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Delete one waiting message.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/clientId"
+        - $ref: "#/components/parameters/subscription"
+        - $ref: "#/components/parameters/id"
+      responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/messages/purge:
+    post:
+      summary: Delete the waiting messages, or those that a selector matches. What consumers hold stays.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/clientId"
+        - $ref: "#/components/parameters/subscription"
+        - $ref: "#/components/parameters/selector"
+      responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/messages/move:
+    post:
+      summary: Move waiting messages to another destination, through its routes. Each batch is atomic.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/clientId"
+        - $ref: "#/components/parameters/subscription"
+        - {name: to, in: query, required: true, schema: {type: string}}
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/id"
+      responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/messages/retry:
+    post:
+      summary: Move dead letters back to where they came from.
+      parameters: [{$ref: "#/components/parameters/destination"}, {$ref: "#/components/parameters/selector"}, {$ref: "#/components/parameters/id"}]
+      responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/schedule:
+    get:
+      summary: Browse the messages that wait for their time. Each has `due`.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/after"
+        - $ref: "#/components/parameters/limit"
+        - $ref: "#/components/parameters/maxBody"
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Remove scheduled messages by id, destination or selector, or all of them.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/id"
+        - {name: all, in: query, description: Needed when nothing else is given., schema: {type: boolean}}
+      responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/explain:
+    post:
+      summary: Where a message would go. Nothing is sent, created or changed.
+      requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}}
+      responses:
+        "200": {description: The way., content: {application/json: {schema: {$ref: "#/components/schemas/Explanation"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/why:
+    get:
+      summary: Why a destination's messages are waiting.
+      parameters: [{$ref: "#/components/parameters/destination"}]
+      responses:
+        "200": {description: The reasons., content: {application/json: {schema: {$ref: "#/components/schemas/Diagnosis"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/traces:
+    get:
+      summary: The first spans of the latest traces, newest first.
+      parameters:
+        - {name: of, in: query, description: "Messages, or the broker's own work such as checkpoints.", schema: {enum: [messages, work], default: messages}}
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/limit"
+      responses: {"200": {$ref: "#/components/responses/Spans"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/traces/{id}:
+    get:
+      summary: The spans of a trace from all instances, by start.
+      parameters: [{name: id, in: path, required: true, description: "A trace, message or correlation id.", schema: {type: string}}]
+      responses: {"200": {$ref: "#/components/responses/Spans"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/export:
+    get:
+      summary: Destinations, durable subscriptions, their messages and the schedule. Nothing is consumed.
+      parameters: [{$ref: "#/components/parameters/destination"}]
+      responses:
+        "200": {description: "JSON Lines, of which the last is `end`.", content: {application/jsonl: {schema: {$ref: "#/components/schemas/Line"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/import:
+    post:
+      summary: Add what an export holds. An error names the line, and all lines before it are imported.
+      parameters: [{name: firstLine, in: query, description: The number of the body's first line in its file., schema: {type: integer, default: 1}}]
+      requestBody: {required: true, content: {application/jsonl: {schema: {$ref: "#/components/schemas/Line"}}}}
+      responses:
+        "200": {description: What was added., content: {application/json: {schema: {$ref: "#/components/schemas/Counts"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/message/{name}:
+    parameters:
+      - {name: name, in: path, required: true, schema: {type: string}}
+      - {name: type, in: query, schema: {enum: [queue, topic], default: queue}}
+    post:
+      summary: Send the body, or a form's `body` field. Other parameters become JMS headers and properties.
+      responses: {"200": {description: Confirmed. The header messageID has the id.}, default: {$ref: "#/components/responses/Error"}}
+    get:
+      summary: Receive one message. Without `lease` it is consumed before it is sent.
+      parameters: &receive
+        - {name: readTimeout, in: query, description: Milliseconds to wait., schema: {type: integer, default: 20000, maximum: 300000}}
+        - {name: lease, in: query, description: Milliseconds for which the message awaits an acknowledgement., schema: {type: integer, maximum: 3600000}}
+        - $ref: "#/components/parameters/selector"
+      responses: &received
+        "200": {description: "The body. Headers have the JMS headers, the properties and, in Weirmq-Lease, the lease."}
+        "204": {description: No message came in time.}
+        default: {$ref: "#/components/responses/Error"}
+    delete: {summary: The same as GET., parameters: *receive, responses: *received}
+  /api/v1/leases/{lease}/{verdict}:
+    post:
+      summary: End a lease. `ack` consumes the message, `release` returns it, and `reject` dead-letters it.
+      parameters:
+        - {name: lease, in: path, required: true, schema: {type: string}}
+        - {name: verdict, in: path, required: true, schema: {enum: [ack, release, reject]}}
+      responses: {"204": {description: Done.}, "410": {description: The lease has ended.}, default: {$ref: "#/components/responses/Error"}}
+  /api/jolokia/read/{mbean}/{attribute}:
+    get:
+      summary: A queue's QueueSize, as KEDA's ActiveMQ scaler reads it.
+      parameters:
+        - {name: mbean, in: path, required: true, schema: {type: string}}
+        - {name: attribute, in: path, required: true, schema: {enum: [QueueSize, ConsumerCount, InFlightCount, EnqueueCount, DequeueCount]}}
+      responses: {"200": {description: "Jolokia's reply, with `value` and `status`."}}
+components:
+  securitySchemes:
+    basic: {type: http, scheme: basic}
+  parameters:
+    destination: {name: destination, in: query, schema: {type: string}, example: "queue://orders"}
+    clientId: {name: clientId, in: query, description: Of a durable subscription., schema: {type: string}}
+    subscription: {name: subscription, in: query, description: A durable subscription's name., schema: {type: string}}
+    selector: {name: selector, in: query, description: A JMS selector., schema: {type: string}}
+    id: {name: id, in: query, description: A message id., schema: {type: string}}
+    after: {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+    offset: {name: offset, in: query, schema: {type: integer, default: 0}}
+    limit: {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 1000}}
+    maxBody: {name: maxBody, in: query, description: Bytes of each body to show; 0 for all., schema: {type: integer, default: 4096}}
+  responses:
+    Error:
+      description: "400 bad input, 401 no login, 403 no right, 404 not found, 409 in use, 413 or 429 over a limit, 503 try again, 507 no space."
+      content: {application/json: {schema: {required: [error], properties: {error: {type: string}}}}}
+    Changed:
+      description: Done and durable.
+      content:
+        application/json:
+          schema:
+            required: [count]
+            properties:
+              count: {type: integer}
+              skipped: {type: integer, description: Matching messages that stayed.}
+              reason: {type: string, description: Why the first of those stayed.}
+              inFlight: {type: integer, description: Messages that consumers hold and that were not looked at.}
+    Spans:
+      description: Spans.
+      content:
+        application/json:
+          schema:
+            required: [spans]
+            properties:
+              spans: {type: array, items: {$ref: "#/components/schemas/Span"}}
+              warning: {type: string, description: Which instances did not answer.}
+  schemas:
+    Overview:
+      required: [brokerName, instance, version, time, epoch, instances, connections, destinations, waiting, inFlight, store, costs]
+      properties:
+        brokerName: {type: string}
+        instance: {type: string, description: The one that answered.}
+        version: {type: string}
+        user: {type: string}
+        time: {type: string, format: date-time}
+        epoch: {type: integer, description: Counters start again when it changes.}
+        instances: {type: integer}
+        connections: {type: integer}
+        destinations: {type: integer}
+        consumers: {type: integer}
+        waiting: {type: integer}
+        inFlight: {type: integer}
+        scheduled: {type: integer}
+        prepared: {type: integer}
+        blockedProducers: {type: integer}
+        enqueued: {type: integer}
+        dequeued: {type: integer}
+        redelivered: {type: integer}
+        expired: {type: integer}
+        evicted: {type: integer}
+        deadLettered: {type: integer}
+        discarded: {type: integer}
+        unrouted: {type: integer}
+        memoryUsed: {type: integer}
+        memoryLimit: {type: integer}
+        storedBytes: {type: integer}
+        storeTrouble: {type: string}
+        store: {type: array, description: Summed over the instances., items: {$ref: "#/components/schemas/StoreUse"}}
+        costs:
+          type: array
+          description: US dollars a month in us-east-1, if the last minutes' rates went on.
+          items:
+            required: [class, requests, transfer, storage, total]
+            properties: {class: {type: string, example: S3 Standard}, requests: {type: number}, transfer: {type: number}, storage: {type: number}, total: {type: number}}
+        warning: {type: string, description: Which instances did not answer.}
+    StoreUse:
+      required: [operation, requests, failures, bytes, requestsPerSecond, bytesPerSecond]
+      properties:
+        operation: {type: string}
+        requests: {type: integer}
+        failures: {type: integer}
+        bytes: {type: integer}
+        requestsPerSecond: {type: number}
+        bytesPerSecond: {type: number}
+    Destination:
+      description: A topic's messages are those that its subscriptions keep. Counters start when an owner takes over.
+      required: [destination, waiting, inFlight, consumers, enqueued, dequeued]
+      properties:
+        destination: {type: string, example: "queue://orders"}
+        waiting: {type: integer}
+        inFlight: {type: integer}
+        oldestAgeSeconds: {type: number}
+        consumers: {type: integer}
+        producers: {type: integer}
+        memoryBytes: {type: integer}
+        storedBytes: {type: integer}
+        blockedProducers: {type: object, description: By limit., additionalProperties: {type: integer}}
+        enqueued: {type: integer}
+        dequeued: {type: integer}
+        redelivered: {type: integer}
+        expired: {type: integer}
+        evicted: {type: integer}
+        deadLettered: {type: integer}
+        discarded: {type: integer}
+    Consumer:
+      required: [id, destination, instance, protocol, prefetch, inFlight]
+      properties:
+        id: {type: string}
+        destination: {type: string}
+        selector: {type: string}
+        subscription: {type: string}
+        clientId: {type: string}
+        user: {type: string}
+        instance: {type: string}
+        protocol: {type: string}
+        remote: {type: string}
+        prefetch: {type: integer}
+        inFlight: {type: integer}
+        priority: {type: integer}
+        exclusive: {type: boolean}
+        browser: {type: boolean}
+    Route:
+      required: [from, to, rule, passed, refused]
+      properties:
+        from: {type: string}
+        to: {type: string}
+        rule: {enum: [composite, virtual-topic, mirror]}
+        selector: {type: string}
+        configured: {type: boolean, description: "A line of the table, which may have wildcards. Other edges arose from such a line."}
+        forwardOnly: {type: boolean, description: The source keeps no copy.}
+        passed: {type: integer}
+        refused: {type: integer}
+    Subscription:
+      required: [clientId, name, destination]
+      properties:
+        clientId: {type: string}
+        name: {type: string}
+        destination: {type: string}
+        selector: {type: string}
+        noLocal: {type: boolean}
+        user: {type: string}
+        active: {type: boolean}
+        offlineSince: {type: string, format: date-time}
+        waiting: {type: integer}
+        inFlight: {type: integer}
+        storedBytes: {type: integer}
+    Instance:
+      required: [id, address, owner, epoch, version, started, configDigest, connections]
+      properties:
+        id: {type: string}
+        address: {type: string}
+        owner: {type: boolean}
+        epoch: {type: integer}
+        version: {type: string}
+        started: {type: string, format: date-time}
+        configDigest: {type: string}
+        connections: {type: integer}
+        problem: {type: string, description: Why it is not ready or did not answer.}
+    Holding:
+      required: [kind, messages, storedBytes]
+      properties:
+        kind: {enum: [queue, subscription, subscriber, schedule, transaction]}
+        destination: {type: string}
+        clientId: {type: string}
+        name: {type: string, description: Of a subscription or a prepared transaction.}
+        messages: {type: integer}
+        storedBytes: {type: integer}
+        oldestAgeSeconds: {type: number}
+    Messages:
+      required: [depth, items]
+      properties:
+        depth: {type: integer, description: "All that the queue, subscription or schedule keeps."}
+        items: {type: array, items: {$ref: "#/components/schemas/Message"}}
+        next: {type: string, description: "Present while there is more to look at, even if this page is short or empty."}
+    Message:
+      required: [destination]
+      properties:
+        id: {type: string, description: Kept by import alone.}
+        destination: {type: string}
+        originalDestination: {type: string, description: Where a forwarded message or a dead letter came from.}
+        replyTo: {type: string}
+        correlationId: {type: string}
+        type: {type: string}
+        groupId: {type: string}
+        groupSequence: {type: integer}
+        userId: {type: string, description: Kept by import alone.}
+        priority: {type: integer, minimum: 0, maximum: 9, default: 4}
+        persistent: {type: boolean, default: true}
+        timestamp: {type: integer, description: Milliseconds since 1970.}
+        expiration: {type: integer, description: Milliseconds since 1970.}
+        properties: {type: array, items: {$ref: "#/components/schemas/Property"}}
+        encoding: {enum: [text, bytes, advisory, jms-empty, jms-text, jms-bytes, jms-map, jms-stream, jms-object, jms-blob], default: text}
+        compressed: {type: boolean}
+        body: {type: string, description: "The body as text, if it has such a form."}
+        bodyBase64: {type: string, description: "The stored bytes, if `body` is not exactly those. It wins over `body`."}
+        size: {type: integer, readOnly: true, description: Bytes of the stored body.}
+        truncated: {type: boolean, readOnly: true}
+        traceId: {type: string, readOnly: true}
+        deliveries: {type: integer, description: How often it has been delivered.}
+        heldBy: {type: string, readOnly: true, description: The consumer that it is in flight to.}
+        due: {type: string, format: date-time, description: Of a scheduled message.}
+        repeats: {type: integer, description: Deliveries of a scheduled message after the next; negative for ever.}
+    Property:
+      required: [name, value]
+      properties:
+        name: {type: string}
+        type: {enum: [string, boolean, byte, short, int, long, float, double, char, bytes, "null", nested], default: string}
+        value: {type: string, description: "Always text, so that a long stays exact. Bytes and nested values are base64."}
+        base64: {type: boolean, description: "The name and the value are base64, because one of them is not UTF-8."}
+    Explanation:
+      required: [destination, hops, targets, notes]
+      properties:
+        destination: {type: string}
+        due: {type: string, format: date-time, description: If the message would first wait in the schedule.}
+        notes: {type: array, items: {type: string}}
+        hops:
+          type: array
+          items:
+            required: [from, to, rule]
+            properties: {from: {type: string}, to: {type: string}, rule: {type: string}, selector: {type: string}, refusal: {type: string}}
+        targets:
+          type: array
+          items:
+            required: [destination, exists, policy, takers]
+            properties:
+              destination: {type: string}
+              exists: {type: boolean}
+              policy: {type: object, description: The settings that apply., additionalProperties: {type: string}}
+              takers:
+                type: array
+                description: A queue's consumers or a topic's subscribers.
+                items:
+                  required: [name, takes]
+                  properties: {name: {type: string}, selector: {type: string}, takes: {type: boolean}, reason: {type: string}}
+    Diagnosis:
+      required: [destination, waiting, inFlight, consumers, reasons]
+      properties:
+        destination: {type: string}
+        waiting: {type: integer}
+        inFlight: {type: integer}
+        consumers: {type: integer}
+        oldestAgeSeconds: {type: number}
+        reasons:
+          type: array
+          items:
+            required: [code, text]
+            properties:
+              code: {enum: [no-consumer, prefetch-full, not-reading, not-pulling, no-selector-matches, group-owner, exclusive-owner, waiting-for-consumers,
+                scheduled, prepared, damage, store-trouble, producers-blocked, paging, takeover, forwarded]}
+              text: {type: string}
+              consumer: {type: string}
+    Span:
+      required: [traceId, spanId, instance, name, kind, start, end, attributes]
+      properties:
+        traceId: {type: string}
+        spanId: {type: string}
+        parentSpanId: {type: string}
+        instance: {type: string}
+        name: {type: string, example: accept orders}
+        kind: {type: string}
+        start: {type: string, format: date-time}
+        end: {type: string, format: date-time}
+        attributes: {type: object, description: "Such as messaging.operation.name, messaging.destination.name and messaging.message.id."}
+        links: {type: array, items: {properties: {traceId: {type: string}, spanId: {type: string}}}}
+        error: {type: string}
+    Line:
+      description: One line of an export. A message with `subscription` is of that subscription's backlog, and one with `due` is scheduled.
+      properties:
+        destination: {type: string, description: "Alone, a destination that exists."}
+        subscription: {$ref: "#/components/schemas/Subscription"}
+        message: {$ref: "#/components/schemas/Message"}
+        end: {$ref: "#/components/schemas/Counts"}
+    Counts:
+      required: [destinations, subscriptions, messages]
+      properties: {destinations: {type: integer}, subscriptions: {type: integer}, messages: {type: integer}}
