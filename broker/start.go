@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
+	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -129,8 +130,8 @@ func (b *Broker) join(ctx context.Context) error {
 func (b *Broker) serve() {
 	toHTTP := newHandoff()
 	b.http = b.newHTTPServer()
-	b.tasks.Go(func() { _ = b.http.Serve(toHTTP) }) // it ends only by being closed
-	budget := wire.NewBudget(b.options.Memory / 4)
+	b.tasks.Go(func() { _ = b.http.Serve(toHTTP) })           // it ends only by being closed
+	budget := wire.NewBudget(min(b.options.Memory/4, 16<<20)) // one whole frame comes on top
 	for _, l := range b.listeners {
 		wireOptions := func(c client) wire.Options {
 			return wire.Options{
@@ -142,9 +143,7 @@ func (b *Broker) serve() {
 		group := &b.clients
 		switch l.Protocol {
 		case openWireProtocol:
-			l.log.Warn("--openwire has no effect in this build")
-			l.socket.Close()
-			continue
+			l.serve = func(ctx context.Context, c client) { openwire.Serve(ctx, c.conn, wireOptions(c)) }
 		case stompProtocol:
 			l.serve = func(ctx context.Context, c client) { stomp.Serve(ctx, c.conn, wireOptions(c)) }
 		default:
