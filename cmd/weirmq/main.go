@@ -31,6 +31,8 @@ type commands struct {
 	Check   checkCommand   `cmd:"" help:"Say what of an activemq.xml is honoured, ignored and refused."`
 	Send    sendCommand    `cmd:"" help:"Send a message, or each line of standard input."`
 	Receive receiveCommand `cmd:"" help:"Print messages and acknowledge them."`
+	Inspect inspectCommand `cmd:"" help:"Verify a store and list what it holds, without changing it."`
+	Repair  repairCommand  `cmd:"" help:"Show what a damaged store has lost and, if you agree, go on without it."`
 	Version versionCommand `cmd:"" help:"Print the version."`
 }
 

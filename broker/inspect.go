@@ -1,0 +1,100 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/weirmq/weirmq/broker/internal/journal"
+)
+
+// ErrDeclined is what Repair returns if the loss is not accepted.
+var ErrDeclined = journal.ErrDeclined
+
+// Report is what a store holds, as an instance would find it after any repair.
+type Report struct {
+	// Owner is the latest instance to own the store. Released says that it stopped gracefully.
+	Owner    string `json:"owner"`
+	Released bool   `json:"released"`
+	// Objects and Bytes count the objects that hold messages.
+	Objects int   `json:"objects"`
+	Bytes   int64 `json:"bytes"`
+
+	Holders []Holder `json:"holders"`
+	Damage  []Damage `json:"damage"`
+}
+
+// Holder is a queue, a durable subscription or anything else that keeps messages.
+type Holder struct {
+	Name     string `json:"name"`
+	Messages uint64 `json:"messages"`
+	// Bytes is an estimate of their stored size. A shared message counts for each holder.
+	Bytes int64 `json:"bytes"`
+}
+
+// Damage is an object that cannot be read, and what it costs to go on without it.
+type Damage struct {
+	Key     string `json:"key"`
+	Problem string `json:"problem"`
+	Losses  []Loss `json:"losses"`
+	// Unknown says what else may be lost. It is empty if Losses is all.
+	Unknown string `json:"unknown,omitempty"`
+}
+
+// Loss is the messages that one holder loses.
+type Loss struct {
+	Holder   string `json:"holder"`
+	Messages uint64 `json:"messages"`
+	// IDs names those whose headers can still be read.
+	IDs []string `json:"ids,omitempty"`
+}
+
+// Inspect reads and verifies every object that the store of o needs, and writes none.
+func Inspect(ctx context.Context, o Options) (*Report, error) {
+	store, name, err := o.openStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	found, err := journal.Inspect(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	if found.Epoch == 0 && len(found.Damage) == 0 {
+		return nil, fmt.Errorf("no broker has used %s; check the store's URL", name)
+	}
+	return newReport(found), nil
+}
+
+// Repair shows accept the damage in the store of o and, if that returns true,
+// gives up what is lost so that instances can run again. No instance may be
+// running. Without damage it neither calls accept nor changes any message.
+func Repair(ctx context.Context, o Options, accept func(*Report) bool) error {
+	store, _, err := o.openStore(ctx)
+	if err != nil {
+		return err
+	}
+	repairer := journal.Options{Instance: "repair-" + newInstanceID(), Logger: cmp.Or(o.Logger, slog.Default())}
+	return journal.Repair(ctx, store, repairer, func(found *journal.Report) bool { return accept(newReport(found)) })
+}
+
+func newReport(found *journal.Report) *Report {
+	r := &Report{
+		Owner: found.Owner, Released: found.Released, Objects: found.Objects, Bytes: found.StoredBytes,
+		Holders: []Holder{}, Damage: []Damage{},
+	}
+	for _, h := range found.Holders {
+		r.Holders = append(r.Holders, Holder{Name: h.String(), Messages: h.Messages, Bytes: h.Bytes})
+	}
+	for _, d := range found.Damage {
+		damage := Damage{Key: d.Key, Problem: d.Problem, Losses: []Loss{}}
+		if !d.Exact {
+			damage.Unknown = cmp.Or(d.Unknown, "more may be lost than can be listed")
+		}
+		for _, loss := range d.Losses {
+			damage.Losses = append(damage.Losses, Loss{Holder: loss.String(), Messages: loss.Messages, IDs: loss.IDs})
+		}
+		r.Damage = append(r.Damage, damage)
+	}
+	return r
+}
