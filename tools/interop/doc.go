@@ -1,0 +1,7 @@
+// Package interop tests the broker with ActiveMQ's own JMS client, from
+// Debian's activemq package. The cases are in java/.
+//
+//	go test ./tools/interop
+//	go test ./tools/interop -cases Xa          only those whose name contains this
+//	go test ./tools/interop -activemq          against ActiveMQ, to check the cases themselves
+package interop
