@@ -118,7 +118,7 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 		opts:    opts,
 		log:     opts.Logger,
 		started: time.Now(),
-		keys:    newKeyring(opts.Store, opts.PeerKey),
+		keys:    newKeyring(opts.Store, opts.PeerKey, opts.Logger),
 		retired: make(chan struct{}),
 		failed:  make(chan error, 1),
 		changed: make(chan struct{}),

@@ -120,6 +120,20 @@ func TestARollingRestartLosesNothing(t *testing.T) {
 	}
 }
 
+func TestAnOwnerThatRunsOutOfNumbersSucceedsItself(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		hosts := w.start("a", "b")
+		traffic := startTraffic(t, hosts[0], hosts[1], false)
+		o, _ := hosts[0].role()
+		o.inbox.call(o.handOver) // as Effects.Exhausted does
+		time.Sleep(time.Second)
+		if wantOwner(t, 2, hosts...) != hosts[0] {
+			t.Error("another instance took over")
+		}
+		traffic.audit(500 * time.Millisecond)
+	})
+}
+
 func TestASuccessorThatDiesIsNotAwaitedForLong(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		hosts := w.start("a", "b", "c")

@@ -11,6 +11,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -38,6 +39,7 @@ var (
 type keyring struct {
 	store objstore.Store
 	fixed []byte // overrides the bucket's
+	log   *slog.Logger
 
 	busy     chan struct{} // a lock that can be waited for with a context
 	settings *tls.Config
@@ -45,8 +47,8 @@ type keyring struct {
 	readAt   time.Time
 }
 
-func newKeyring(store objstore.Store, fixed []byte) *keyring {
-	return &keyring{store: store, fixed: fixed, busy: make(chan struct{}, 1)}
+func newKeyring(store objstore.Store, fixed []byte, log *slog.Logger) *keyring {
+	return &keyring{store: store, fixed: fixed, log: log, busy: make(chan struct{}, 1)}
 }
 
 // load returns the settings. With recheck it looks for a replaced key, and
@@ -59,8 +61,11 @@ func (k *keyring) load(ctx context.Context, recheck bool) (*tls.Config, error) {
 		return nil, ctx.Err()
 	}
 	if (k.settings == nil || recheck && len(k.fixed) == 0) && time.Since(k.readAt) >= keyFreshness {
-		k.err = k.read(ctx)
-		k.readAt = time.Now()
+		err := k.read(ctx)
+		if err != nil && k.err == nil && ctx.Err() == nil {
+			k.log.Warn("cannot read the peer key; links go on with the last one read, if any", "error", err)
+		}
+		k.err, k.readAt = err, time.Now()
 	}
 	if k.settings == nil {
 		return nil, fmt.Errorf("cannot get the peer key: %w", k.err)

@@ -221,6 +221,23 @@ func TestAReplacedKeyIsPickedUp(t *testing.T) {
 	})
 }
 
+func TestAnUnusableReplacementKeyIsLoggedAndNotUsed(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		hosts := w.start("a", "b")
+		if err := w.store.Delete(t.Context(), "peer-key"); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := w.store.Create(t.Context(), "peer-key", []byte("short")); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(keyFreshness)
+		hosts[0].resetSockets()
+		time.Sleep(time.Second)
+		wantOwner(t, 1, hosts...)
+		hosts[0].wantLogged("needs at least 16", 1)
+	})
+}
+
 func TestHealthProbesLeaveNoTrace(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		b := w.start("a", "b")[1]
