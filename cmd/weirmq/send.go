@@ -113,20 +113,26 @@ func (c *sendCommand) readBodies(ctx context.Context, in io.Reader, bodies chan<
 			return false
 		}
 	}
-	lines := bufio.NewScanner(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	lines.Buffer(nil, maxFrameSize)
-	for lines.Scan() {
-		if len(lines.Bytes()) > 0 && !offer(input{body: bytes.Clone(lines.Bytes())}) {
+	// A Scanner would search a long line again after every read.
+	limited := &io.LimitedReader{R: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
+	lines := bufio.NewReaderSize(limited, 64<<10)
+	for {
+		limited.N = maxFrameSize
+		line, err := lines.ReadBytes('\n')
+		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+		switch {
+		case limited.N <= 0:
+			offer(input{err: fmt.Errorf("a line is over the limit of %d bytes", maxFrameSize)})
+			return
+		case err != nil && !errors.Is(err, io.EOF):
+			offer(input{err: fmt.Errorf("reading standard input: %w", err)})
+			return
+		case len(line) > 0 && !offer(input{body: line}):
+			return
+		case err != nil:
+			close(bodies)
 			return
 		}
-	}
-	switch err := lines.Err(); {
-	case errors.Is(err, bufio.ErrTooLong):
-		offer(input{err: fmt.Errorf("a line is over the limit of %d bytes", maxFrameSize)})
-	case err != nil:
-		offer(input{err: fmt.Errorf("reading standard input: %w", err)})
-	default:
-		close(bodies)
 	}
 }
 
