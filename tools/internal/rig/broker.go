@@ -107,6 +107,9 @@ func writeConfig(dir, inside string) (string, error) {
 `, inside), 0o644)
 }
 
+// MoveTo makes later processes run in another folder.
+func (b *Broker) MoveTo(dir string) { b.dir = dir }
+
 // Launch starts the process and does not wait for it.
 func (b *Broker) Launch() error {
 	p, err := Start(b.dir, b.env, b.command...)

@@ -104,9 +104,12 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) bool) e
 	return nil
 }
 
+// Log returns the output so far, with that of earlier processes in the same folder.
+func (p *Process) Log() ([]byte, error) { return os.ReadFile(p.log) }
+
 // Explain adds the program's name and the end of its log to an error.
 func (p *Process) Explain(err error) error {
-	log, readErr := os.ReadFile(p.log)
+	log, readErr := p.Log()
 	tail := strings.TrimSpace(string(log[max(0, len(log)-2000):]))
 	return errors.Join(fmt.Errorf("%s: %w; its log ends:\n%s", filepath.Base(p.cmd.Path), err, tail), readErr)
 }

@@ -26,6 +26,8 @@ type Faults struct {
 	FailAfter  float64 // the share that take effect and get a 500 all the same
 
 	Blackout bool // every request has its connection cut, unanswered
+
+	Lie bool // writes and deletes are confirmed and never reach the store, which no broker can survive
 }
 
 // Traffic is the total of one kind of request.
@@ -125,6 +127,12 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	time.Sleep(delay)
 
 	switch {
+	case faults.Lie && (kind == "PUT" || kind == "DELETE"):
+		_, _ = io.Copy(io.Discard, r.Body)
+		w.Header().Set("ETag", `"dropped"`)
+		if kind == "DELETE" {
+			_, _ = io.WriteString(w, "<DeleteResult/>")
+		}
 	case luck < faults.FailBefore:
 		_, _ = io.Copy(io.Discard, r.Body) // or the client sees a reset in place of the 500
 		fail(w)

@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
+)
+
+const (
+	// clientPatience is below the longest faults, so that clients also leave instances that live on.
+	clientPatience = 4 * time.Second
+	// After most rounds the next begins while clients are still finding their way back.
+	fullRecoveryEvery = 4
+	calmBetweenRounds = 300 * time.Millisecond
+)
+
+type runCommand struct {
+	Seed    uint64        `default:"1" help:"Decides the schedule of faults. Timing is up to the machine."`
+	Faults  int           `default:"200" help:"How many faults to inject."`
+	Longest time.Duration `default:"8s" help:"The longest time from a fault to the next, or to the healing."`
+	Memory  string        `default:"64MiB" help:"Each instance's --memory."`
+}
+
+func (r *runCommand) Validate() error {
+	if r.Faults < 1 || r.Longest < 0 {
+		return errors.New("--faults must be at least 1, and --longest must not be negative")
+	}
+	return nil
+}
+
+func (r *runCommand) Run(ctx context.Context, s *setup) error {
+	return s.inLab(ctx, func(l lab) error { return r.run(ctx, l, s.Rate, os.Stdout) })
+}
+
+func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) error {
+	c, err := l.startCluster(ctx, 3, r.Seed, "--memory", r.Memory)
+	defer c.close()
+	if err != nil {
+		return err
+	}
+	traffic, err := startLoad(ctx, loadOptions{name: "chaos", addrs: c.addrs(), rate: rate, patience: clientPatience})
+	defer traffic.stop()
+	if err != nil {
+		return err
+	}
+	rounds := schedule(r.Seed, r.Faults, r.Longest)
+	marks := []time.Time{time.Now()}
+	for i, faults := range rounds {
+		fmt.Fprintf(out, "%s round %d of %d: %v\n", marks[i].Format("15:04:05.000"), i+1, len(rounds), faults)
+		if err := c.suffer(ctx, faults); err != nil {
+			return err
+		}
+		traffic.noteCrash()
+		if (i+1)%fullRecoveryEvery == 0 || i+1 == len(rounds) {
+			err = traffic.awaitProgress(ctx, 3)
+		}
+		if err := errors.Join(err, sleep(ctx, calmBetweenRounds)); err != nil {
+			return err
+		}
+		marks = append(marks, time.Now())
+	}
+	report, err := traffic.finish(ctx, stuckAfter/2)
+	if err != nil {
+		return err
+	}
+	_, epoch, err := c.byRole()
+	if err != nil {
+		return err
+	}
+	var pauses []time.Duration
+	for i := range rounds {
+		pauses = append(pauses, traffic.pause(marks[i], marks[i+1]))
+	}
+	slices.Sort(pauses)
+	fmt.Fprintf(out, "\nSeed %d: %d faults in %v, %d changes of owner, %d disconnects.\n",
+		r.Seed, r.Faults, time.Since(marks[0]).Round(time.Second), epoch-1, traffic.disconnects())
+	fmt.Fprintf(out, "A round's longest pause of any client, the faults' own time included: median %v, worst %v.\n",
+		pauses[len(pauses)/2], pauses[len(pauses)-1])
+	return printVerdict(out, report)
+}
+
+// suffer injects a round's faults, and heals them.
+func (c cluster) suffer(ctx context.Context, faults round) error {
+	for _, f := range faults {
+		ranked, _, err := c.byRole()
+		if err != nil {
+			return err
+		}
+		for _, in := range f.target.among(ranked) {
+			f.inject(in)
+		}
+		if err := sleep(ctx, f.then); err != nil {
+			return err
+		}
+	}
+	return c.heal(ctx)
+}
+
+func printVerdict(out io.Writer, r audit.Report) error {
+	fmt.Fprintf(out, "%d messages confirmed and %d left in doubt; %d sends or commits refused.\n", r.Confirmed, r.InDoubt, r.Refused)
+	fmt.Fprintf(out, "%d deliveries, %d of them repeats; %d non-persistent messages went with a crash.\n", r.Deliveries, r.Repeats, r.VolatileLost)
+	if err := r.Err(); err != nil {
+		return fmt.Errorf("the audit failed:\n%w", err)
+	}
+	fmt.Fprintln(out, "The audit is clean.")
+	return nil
+}
