@@ -26,6 +26,17 @@ type client struct {
 	transactions map[ref]*session.Tx // local ones
 	producerIDs  map[ref]string      // saves making the same text for each message
 	lastFlow     uint64
+	sentAsync    bool // the answer to its logout is all that confirms some sends
+}
+
+func newClient(s *session.Session, info *connectionInfo) *client {
+	return &client{
+		session: s, id: info.connection, clientID: info.clientID,
+		faultTolerant: info.faultTolerant, reconnected: info.reconnected,
+		finished:     make(chan struct{}),
+		transactions: map[ref]*session.Tx{},
+		producerIDs:  map[ref]string{},
+	}
 }
 
 func (c *connection) logIn(ctx context.Context, info *connectionInfo) error {
@@ -81,13 +92,7 @@ func (c *connection) connect(ctx context.Context, info *connectionInfo) error {
 	}
 	c.liftLoginDeadline()
 	c.loginBytes = wire.MaxLoginBytes
-	c.client, c.former = &client{
-		session: s, id: info.connection, clientID: info.clientID,
-		faultTolerant: info.faultTolerant, reconnected: info.reconnected,
-		finished:     make(chan struct{}),
-		transactions: map[ref]*session.Tx{},
-		producerIDs:  map[ref]string{},
-	}, nil
+	c.client, c.former = newClient(s, info), nil
 	go c.pump(c.client)
 	return nil
 }
@@ -160,10 +165,14 @@ func (c *connection) remove(info *removeInfo) {
 	for _, producer := range k.producers.takeWithin(target) {
 		k.session.RemoveProducer(producer.id.numberedID(), nil)
 	}
-	if target == k.id {
+	switch {
+	case target == k.id && k.sentAsync:
 		k.session.Close(&reply{header: info.header})
 		c.client, c.former = nil, k
-	} else if info.wantsResponse {
+	case target == k.id: // a send that is held has an answer of its own, on which the client has given up
+		k.session.Leave(replyTo(info.header))
+		c.client, c.former = nil, k
+	case info.wantsResponse:
 		k.session.Sync(replyTo(info.header))
 	}
 }

@@ -110,15 +110,15 @@ func (w *wireFormatInfo) fields(c *coder) {
 
 type brokerInfo struct {
 	header
-	broker    ref
-	url, name string
+	broker ref
+	name   string
 }
 
 func (*brokerInfo) code() byte { return codeBrokerInfo }
 func (b *brokerInfo) fields(c *coder) {
 	b.header.fields(c)
 	c.cached(&b.broker)
-	c.str(&b.url)
+	c.skipStr()  // URL
 	c.array(nil) // peers
 	c.str(&b.name)
 	c.skipFlags(3) // slave, master, fault-tolerant configuration

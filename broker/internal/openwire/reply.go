@@ -22,8 +22,8 @@ type reply struct {
 	xa        bool
 	vote      int32
 	rollsBack bool // a failure means that the branch is rolled back
-	// To prepare a branch twice succeeds. A reconnected client repeats all of
-	// its work; another only the prepare, which is looked up among the prepared.
+	// To prepare a branch twice succeeds. If its sends were repeated too, the
+	// shard refuses them. If not, the branch is looked up among the prepared.
 	repeated      bool
 	mayBePrepared string
 }
@@ -51,7 +51,9 @@ func (r *reply) command(answer []byte, err error) object {
 	switch {
 	case r.repeated && codeOf(err) == link.BranchState:
 		err = nil
-	case err == nil && !slices.Contains(prepared, r.mayBePrepared):
+	case slices.Contains(prepared, r.mayBePrepared):
+		r.vote = voteCommit
+	case err == nil:
 		err = r.err
 	}
 	if err != nil && r.undo != nil {

@@ -107,6 +107,10 @@ func (k *client) prepare(xid string, r *reply) {
 	case err != nil:
 		r.err, r.mayBePrepared = err, xid
 		k.session.Recover(r)
+	case tx.Empty() && k.reconnected: // failover repeats a branch without its acknowledgements
+		r.vote, r.mayBePrepared = voteReadOnly, xid
+		k.session.Rollback(tx, nil)
+		k.session.Recover(r)
 	case tx.Empty():
 		r.vote = voteReadOnly
 		k.session.Rollback(tx, r)

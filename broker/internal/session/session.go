@@ -218,6 +218,17 @@ func (s *Session) Closed() bool {
 	return s.closed
 }
 
+// Leave is Close, except that the reply does not wait for sends that flow control holds.
+func (s *Session) Leave(reply Reply) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if s.admit(reply) {
+		s.hub.submit(request{command: &link.Sync{}, session: s, reply: reply})
+	}
+	s.close(nil, false)
+	s.hub.flush()
+}
+
 var errClosed = link.Errorf(link.Unavailable, "the connection is closed")
 
 func (s *Session) close(reply Reply, abandon bool) {
