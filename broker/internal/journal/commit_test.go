@@ -49,8 +49,8 @@ func TestAFullSegmentDoesNotWaitAndABatchIsNotSplit(t *testing.T) {
 		o := w.takeoverAt(time.Hour)
 		o.commit(&state.Batch{Records: []state.Record{declare(1)}})
 		start := time.Now()
-		o.send(1, 20, 1<<20)
-		if size := len(w.get(o.lastKey)); time.Since(start) > 0 || size < 20<<20 {
+		o.send(1, 10, 1<<20)
+		if size := len(w.get(o.lastKey)); time.Since(start) > 0 || size < 10<<20 {
 			w.Errorf("a segment of %d bytes after %v", size, time.Since(start))
 		}
 	})

@@ -211,8 +211,11 @@ func declare(holder state.HolderID) state.Declare {
 	return state.Declare{Holder: holder, Kind: state.Destination, Destination: queue(holder)}
 }
 
-// body follows from a message's number, and does not compress.
+// body follows from a message's number, and up to a MiB does not compress.
 func body(number uint64, size int) []byte {
+	if size > 1<<20 {
+		return bytes.Repeat(body(number, 1<<20), size>>20)
+	}
 	b, random := make([]byte, size), rand.NewPCG(number, 1)
 	for i := 0; i+8 <= size; i += 8 {
 		binary.LittleEndian.PutUint64(b[i:], random.Uint64())
