@@ -120,22 +120,22 @@ func TestBadOptionsStopTheStart(t *testing.T) {
 	}
 	defer taken.Close()
 	for want, o := range map[string]Options{
-		"write file://DIR":          {StoreURL: "./data"},
-		"either Store or StoreURL":  {StoreURL: "mem://", Store: objstore.NewMemory()},
-		"conditional writes":        {Store: heedless{objstore.NewMemory()}},
-		"at least 1MiB":             {Memory: 256},
-		"or give --http off":        {HTTP: taken.Addr().String()},
-		"write HOST:PORT":           {STOMP: "61613"},
-		"tcp:// or tls://":          {STOMP: "amqp://127.0.0.1:0"},
-		"give --tls-cert":           {STOMP: "tls://127.0.0.1:0"},
-		"no listener uses TLS":      {TLSClientCA: "ca.pem"},
-		"--tls-key needs":           {TLSKey: "key.pem"},
-		"missing.pem":               {TLSCert: "missing.pem"},
-		"missing.xml":               {ConfigFile: "missing.xml"},
-		"--user: user 1 is not":     {Users: []string{"ann"}},
-		"--groups-file needs":       {GroupsFile: "groups"},
-		"other instances can dial":  {Advertise: "0.0.0.0"},
-		"give one HOST:PORT, or of": {Peer: "tls://127.0.0.1:0"},
+		"write file://DIR":         {StoreURL: "./data"},
+		"either Store or StoreURL": {StoreURL: "mem://", Store: objstore.NewMemory()},
+		"conditional writes":       {Store: heedless{objstore.NewMemory()}},
+		"at least 1MiB":            {Memory: 256},
+		"or give --http off":       {HTTP: taken.Addr().String()},
+		"write HOST:PORT":          {STOMP: "61613"},
+		"tcp:// or tls://":         {STOMP: "amqp://127.0.0.1:0"},
+		"give --tls-cert":          {STOMP: "tls://127.0.0.1:0"},
+		"no listener uses TLS":     {TLSClientCA: "ca.pem"},
+		"--tls-key needs":          {TLSKey: "key.pem"},
+		"missing.pem":              {TLSCert: "missing.pem"},
+		"missing.xml":              {ConfigFile: "missing.xml"},
+		"--user: user 1 is not":    {Users: []string{"ann"}},
+		"--groups-file needs":      {GroupsFile: "groups"},
+		"other instances can dial": {Advertise: "0.0.0.0"},
+		"always encrypted":         {Peer: "tls://127.0.0.1:0"},
 	} {
 		t.Run(want, func(t *testing.T) { contains(t, startError(t, o), want) })
 	}

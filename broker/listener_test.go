@@ -19,6 +19,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"software.sslmate.com/src/go-pkcs12"
 )
 
 // identity is a self-signed certificate, which is thus its own authority too.
@@ -89,6 +91,23 @@ func TestTLS(t *testing.T) {
 			}
 			contains(t, speak(dial(t, b.STOMPAddr())).logIn("", ""), "closed")
 		})
+	}
+}
+
+func TestTLSFromTheKeyStoresOfTheFile(t *testing.T) {
+	server, ann := newIdentity(t, "server"), newIdentity(t, "ann")
+	keys, keysErr := pkcs12.Modern.Encode(server.certificate.PrivateKey, server.certificate.Leaf, nil, "changeit")
+	trusted, trustErr := pkcs12.Modern.EncodeTrustStore([]*x509.Certificate{ann.certificate.Leaf}, "changeit")
+	if err := errors.Join(keysErr, trustErr); err != nil {
+		t.Fatal(err)
+	}
+	file := configFile(t, fmt.Sprintf(`<sslContext><sslContext keyStore="%s" keyStorePassword="changeit" trustStore="%s" trustStorePassword="changeit"/></sslContext>
+		<transportConnectors><transportConnector uri="stomp+ssl://127.0.0.1:0?needClientAuth=true"/></transportConnectors>`,
+		writeFile(t, "keys.p12", string(keys)), writeFile(t, "trusted.p12", string(trusted))))
+	for _, moved := range []string{"", freePort} {
+		b, _ := mustStart(t, Options{ConfigFile: file, STOMP: moved})
+		contains(t, speak(server.secure(dial(t, b.STOMPAddr()), ann.certificate)).logIn("", ""), "CONNECTED")
+		contains(t, speak(server.secure(dial(t, b.STOMPAddr()), tls.Certificate{})).logIn("", ""), "closed")
 	}
 }
 

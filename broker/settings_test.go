@@ -77,11 +77,6 @@ func TestWhereListenersComeFrom(t *testing.T) {
 	}
 }
 
-func TestMovingATLSConnectorKeepsItTLS(t *testing.T) {
-	file := configFile(t, `<transportConnectors><transportConnector uri="stomp+ssl://127.0.0.1:0"/></transportConnectors>`)
-	contains(t, startError(t, Options{ConfigFile: file, STOMP: freePort}), "no certificate")
-}
-
 func TestTheNetworkIsNotLetInWithoutAPassword(t *testing.T) {
 	guests := configFile(t, `<plugins><simpleAuthenticationPlugin anonymousAccessAllowed="true"/></plugins>`)
 	for name, tc := range map[string]struct {

@@ -29,16 +29,14 @@ type frame struct {
 
 // writeTo leaves any error for the writer's Flush to report.
 func (f frame) writeTo(w *bufio.Writer) {
-	w.WriteString(f.command + "\n")
+	fmt.Fprintln(w, f.command)
 	for name, value := range f.headers {
 		if f.command != "CONNECT" {
 			name, value = escapeHeader.Replace(name), escapeHeader.Replace(value)
 		}
-		w.WriteString(name + ":" + value + "\n")
+		fmt.Fprintf(w, "%s:%s\n", name, value)
 	}
-	w.WriteByte('\n')
-	w.Write(f.body)
-	w.WriteByte(0)
+	fmt.Fprintf(w, "\n%s\x00", f.body)
 }
 
 // frameReader reads what a broker sends.

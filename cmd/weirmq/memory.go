@@ -102,6 +102,8 @@ func (p memoryPlan) governCollector() (stop func()) {
 			runtime.AddCleanup(new(*byte), adjust, struct{}{}) // runs after the next cycle
 		}
 	}
+	// The runtime's collection every two minutes, which keeps an idle process small, starts only after a first one.
+	runtime.GC()
 	adjust(struct{}{})
 	return func() {
 		mu.Lock()
