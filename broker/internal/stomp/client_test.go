@@ -49,7 +49,9 @@ func dial(t testing.TB, b *broker.Broker) *client {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	conn.SetDeadline(time.Now().Add(patience))
+	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+		t.Fatal(err)
+	}
 	return &client{t, conn, bufio.NewReader(conn)}
 }
 
@@ -72,7 +74,12 @@ func expand(frames ...string) []byte {
 
 func (c *client) send(frames ...string) {
 	c.t.Helper()
-	if _, err := c.conn.Write(expand(frames...)); err != nil {
+	c.write(expand(frames...))
+}
+
+func (c *client) write(data []byte) {
+	c.t.Helper()
+	if _, err := c.conn.Write(data); err != nil {
 		c.t.Fatal(err)
 	}
 }

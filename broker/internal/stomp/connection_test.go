@@ -72,8 +72,10 @@ func TestEarlierFramesCountHoweverAConnectionEnds(t *testing.T) {
 		"SEND\ncontent-length:999999999\n\n": "maxFrameSize",
 	} {
 		c := connect(t, b, "1.2")
-		c.conn.Write(append(expand("SEND|destination:q|persistent:true|receipt:r||kept"), ending...))
-		c.conn.(*net.TCPConn).CloseWrite()
+		c.write(append(expand("SEND|destination:q|persistent:true|receipt:r||kept"), ending...))
+		if err := c.conn.(*net.TCPConn).CloseWrite(); err != nil {
+			t.Fatal(err)
+		}
 		c.expect("RECEIPT|receipt-id:r")
 		if complaint != "" {
 			c.expect("ERROR|message:" + complaint)

@@ -206,7 +206,7 @@ func BenchmarkSendAndReceive(b *testing.B) {
 	sends := []byte(strings.Repeat(string(expand("SEND|destination:q||"+strings.Repeat("x", 1024))), batch))
 	b.ReportAllocs()
 	for b.Loop() {
-		producer.conn.Write(sends)
+		producer.write(sends)
 		for range batch {
 			if _, err := consumer.in.ReadSlice(0); err != nil {
 				b.Fatal(err)

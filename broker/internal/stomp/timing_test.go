@@ -58,13 +58,13 @@ func TestHeartBeats(t *testing.T) {
 		defer finish()
 		c.send("CONNECT|accept-version:1.2|heart-beat:1000,1000")
 		c.expect("CONNECTED|heart-beat:1000,1000")
-		c.in.ReadByte() // that ends the frame
+		_, _ = c.in.ReadByte() // the newline that ends the frame
 		for range 10 {
 			last := time.Now()
 			if b, err := c.in.ReadByte(); b != '\n' || time.Since(last) > time.Second {
 				t.Fatalf("got %q, %v after %v", b, err, time.Since(last))
 			}
-			c.conn.Write([]byte("\n"))
+			c.write([]byte("\n"))
 		}
 		c.expect("ERROR|message:no frame or heart-beat came for 2s")
 		c.expectClosed()
@@ -121,7 +121,7 @@ func TestWhatIsLoggedBeforeALogin(t *testing.T) {
 			c, _, finish := piped(t, log)
 			began := time.Now()
 			if tc.sent != "" {
-				c.conn.Write([]byte(tc.sent))
+				c.write([]byte(tc.sent))
 				c.expect("ERROR|message:" + tc.want)
 			}
 			if tc.wait > 0 {

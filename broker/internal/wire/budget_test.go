@@ -19,6 +19,9 @@ func connect(t *testing.T) (*Reader, net.Conn) {
 	return NewReader(server, func() {}), client
 }
 
+// feed writes to a reader that may give up first, which its own test judges.
+func feed(client net.Conn, data []byte) { _, _ = client.Write(data) }
+
 func pattern(n int) []byte {
 	return bytes.Repeat([]byte("abcdefg"), n/7+1)[:n]
 }
@@ -30,7 +33,7 @@ func TestFramesLargerThanTheBudgetPassInTurn(t *testing.T) {
 		for i, size := range []int{0, 1, freeBytes, freeBytes + 1, BufferSize, modestFrame, modestFrame, 3 << 20, 3<<20 + 1, 4 << 20, 4 << 20} {
 			r, client := connect(t)
 			want := pattern(size)
-			go client.Write(append(pattern(size), 0))
+			go feed(client, append(pattern(size), 0))
 			wg.Go(func() {
 				read := func() ([]byte, error) { return budget.Read(t.Context(), r.conn, r, size) }
 				if i%3 == 1 {
@@ -109,12 +112,12 @@ func TestSlowClients(t *testing.T) {
 					_, err := budget.Read(t.Context(), slow.conn, slow, 60<<20)
 					failed <- err
 				}()
-				slowClient.Write(pattern(tc.head))
+				feed(slowClient, pattern(tc.head))
 				go func() {
 					for tick := time.Tick(time.Second); ; {
 						select {
 						case <-tick:
-							slowClient.Write([]byte("x"))
+							feed(slowClient, []byte("x"))
 						case <-t.Context().Done():
 							return
 						}
@@ -123,7 +126,7 @@ func TestSlowClients(t *testing.T) {
 				synctest.Wait()
 
 				r, client := connect(t)
-				go client.Write(pattern(tc.other))
+				go feed(client, pattern(tc.other))
 				began := time.Now()
 				if _, err := budget.Read(t.Context(), r.conn, r, tc.other); err != nil {
 					t.Fatal(err)
@@ -144,11 +147,11 @@ func TestWaitingEndsWithTheContext(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		budget := NewBudget(0)
 		holder, holderClient := connect(t)
-		go budget.Read(t.Context(), holder.conn, holder, 1<<20)
-		holderClient.Write(pattern(4 << 10))
+		go func() { _, _ = budget.Read(t.Context(), holder.conn, holder, 1<<20) }()
+		feed(holderClient, pattern(4<<10))
 
 		r, client := connect(t)
-		go client.Write(pattern(4 << 10))
+		go feed(client, pattern(4<<10))
 		ctx, cancel := context.WithTimeout(t.Context(), stallTime/2)
 		defer cancel()
 		if _, err := budget.Read(ctx, r.conn, r, 4<<10); !errors.Is(err, context.DeadlineExceeded) || len(budget.modest.waiting) > 0 {

@@ -16,7 +16,7 @@ func TestReaderBorrowsOnlyWhileBusy(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, client := connect(t)
 		want := pattern(10 << 10)
-		go client.Write(want)
+		go feed(client, want)
 		if got, err := r.Peek(len(want)); err != nil || !bytes.Equal(got, want) || r.borrowed == nil {
 			t.Fatalf("got %d bytes, %v", len(got), err)
 		}
@@ -37,7 +37,7 @@ func TestIdleTimeoutCountsOnlyTimeSpentReading(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, client := connect(t)
 		r.SetIdleTimeout(time.Second)
-		time.AfterFunc(time.Minute+time.Second/2, func() { client.Write([]byte("x")) })
+		time.AfterFunc(time.Minute+time.Second/2, func() { feed(client, []byte("x")) })
 		<-time.After(time.Minute)
 		if err := r.Fill(); err != nil {
 			t.Fatal(err)
@@ -70,7 +70,9 @@ func TestWriterKeepsOrderAroundLargeBodiesAndBeatsWhenSilent(t *testing.T) {
 			w.KeepAlive(time.Second, []byte("."), func() { t.Error("a beat failed") })
 			for range 3 {
 				<-time.After(time.Second / 2)
-				w.Flush(append(w.AppendBody(append(w.Begin(), '<'), body), '>'))
+				if err := w.Flush(append(w.AppendBody(append(w.Begin(), '<'), body), '>')); err != nil {
+					t.Error(err)
+				}
 			}
 			<-time.After(2 * time.Second)
 			w.HangUp()
