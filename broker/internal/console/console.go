@@ -4,6 +4,7 @@ package console
 
 import (
 	"embed"
+	"io/fs"
 	"net/http"
 )
 
@@ -17,12 +18,14 @@ const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src
 
 // Handler serves the console. It expects to be mounted beside api/v1.
 func Handler() http.Handler {
+	static, _ := fs.Sub(files, "static") // fails only for a malformed name
+	server := http.FileServerFS(static)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Content-Security-Policy", policy)
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-cache") // an upgrade must not mix old modules with new
-		http.ServeFileFS(w, r, files, "static"+r.URL.Path)
+		server.ServeHTTP(w, r)
 	})
 }
