@@ -1,3 +1,5 @@
+//go:build unix
+
 package main
 
 import (
@@ -157,6 +159,11 @@ func (l *load) awaitProgress(ctx context.Context, steps int) error {
 // noteCrash excuses the loss of the non-persistent messages sent so far.
 func (l *load) noteCrash() { l.record(func() { l.history.CalmSince = time.Now() }) }
 
+func (l *load) audit() (report audit.Report) {
+	l.record(func() { report = audit.Check(&l.history) })
+	return report
+}
+
 // finish stops the producers, lets the consumers take everything, and audits.
 // It gives up on missing messages once nothing has arrived for the time given.
 func (l *load) finish(ctx context.Context, giveUp time.Duration) (report audit.Report, err error) {
@@ -167,7 +174,7 @@ func (l *load) finish(ctx context.Context, giveUp time.Duration) (report audit.R
 		if err := sleep(ctx, quietPeriod); err != nil {
 			return report, err
 		}
-		l.record(func() { report = audit.Check(&l.history) })
+		report = l.audit()
 		missing := len(report.Findings[audit.Lost])+len(report.Findings[audit.NotAtomic]) > 0
 		if report.Deliveries != deliveries {
 			deliveries, since = report.Deliveries, time.Now()

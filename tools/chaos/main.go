@@ -1,3 +1,5 @@
+//go:build unix
+
 // Chaos runs a cluster of real processes on MinIO, harms it, and audits what its clients saw.
 package main
 
