@@ -163,14 +163,20 @@ func (s *Shard) conclude(c call, result link.Result) {
 		conn.written, conn.awaited = s.log.ticket, s.log.ticket
 		s.noteProgress(conn.instance)
 	}
+	if result.Err != nil && result.Err.Code == link.NoSpace && s.trouble != nil {
+		s.answerAfter(0, c, result) // it cannot keep its place behind answers that wait for the store
+		return
+	}
 	s.log.await(conn.awaited)
 	s.answerAfter(conn.awaited, c, result)
 }
 
 // sync is finish that also waits for the acknowledgements that nobody awaited.
 func (s *Shard) sync(c call) {
-	c.conn.awaited = max(c.conn.awaited, c.conn.written)
-	s.finish(c, nil)
+	if !s.finishAfterMoves(c) {
+		c.conn.awaited = max(c.conn.awaited, c.conn.written)
+		s.finish(c, nil)
+	}
 }
 
 // finishDurably is finish that waits for everything logged so far.

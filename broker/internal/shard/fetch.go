@@ -88,6 +88,13 @@ func (s *Shard) fetchAll(h *holder, numbers *roaring64.Bitmap, then func([]segme
 	}, func(err *link.Error) { then(all, err) })
 }
 
+// move is a message that has been taken out of its cursor and is being read
+// back, to go somewhere else. What must follow it waits in then.
+type move struct {
+	done bool
+	then []func()
+}
+
 // withBody calls then with a message that has been taken out of its cursor,
 // reading it back if need be. If it cannot be read, it goes back instead.
 func (s *Shard) withBody(h *holder, slot cursors.Slot, then func(*segment.Message)) {
@@ -95,13 +102,34 @@ func (s *Shard) withBody(h *holder, slot cursors.Slot, then func(*segment.Messag
 		then(slot.Item.Message)
 		return
 	}
+	m := new(move)
+	s.moves = append(s.moves, m)
 	s.read(state.Read{Numbers: roaring64.BitmapOf(slot.Number), MaxBytes: leastSize}, func(page state.Page) {
 		if len(page.Entries) > 0 {
 			then(page.Entries[0].Message)
 		} else if !h.dropped {
 			s.putBack(h, []cursors.Slot{slot})
 		}
+		for m.done = true; len(s.moves) > 0 && s.moves[0].done; {
+			finished := s.moves[0]
+			s.moves = s.moves[1:]
+			for _, run := range finished.then {
+				run()
+			}
+		}
 	})
+}
+
+// finishAfterMoves answers a call once the moves under way are done and
+// durable, and reports false if there are none.
+func (s *Shard) finishAfterMoves(c call) bool {
+	if len(s.moves) == 0 {
+		return false
+	}
+	last := s.moves[len(s.moves)-1]
+	s.postpone(c)
+	last.then = append(last.then, func() { s.finishDurably(s.resumed(c)) })
+	return true
 }
 
 // purge ends all of a holder's waiting messages, and returns how many they were.

@@ -14,7 +14,7 @@ import (
 // along with the next commit, and its answer does not hold up later ones.
 func (s *Shard) acknowledge(c call, ack *link.Ack) {
 	s.settle(c.conn.instance.consumers[ack.Consumer], ack.Settlement)
-	if ack.Awaited {
+	if ack.Awaited || ack.Outcome != link.Consumed && len(s.moves) > 0 {
 		s.sync(c)
 		return
 	}

@@ -59,6 +59,7 @@ type Shard struct {
 	work    dispatchWork
 	tally   tally
 	plan    plan // reused by each send
+	moves   []*move
 	buried  burials
 	effects Effects
 

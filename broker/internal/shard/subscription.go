@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -26,6 +27,11 @@ type subscription struct {
 }
 
 type durableKey struct{ clientID, name string }
+
+// durableKey names a connection's subscription. Without a client id, it can only be found again by this same connection.
+func (conn *connection) durableKey(name string) durableKey {
+	return durableKey{cmp.Or(conn.ClientID, conn.ID), name}
+}
 
 // subscriber shows a subscription to a dispatch policy.
 type subscriber struct{ *holder }
@@ -91,13 +97,10 @@ func (s *Shard) newSubscription(declare state.Declare, compiled *selector.Select
 }
 
 func (s *Shard) openDurable(c *consumer, declare state.Declare) (*holder, *link.Error) {
-	if c.conn.ClientID == "" {
-		if c.conn.ID == "" {
-			return nil, link.Errorf(link.Unavailable, "the connection is closed")
-		}
-		return nil, link.Errorf(link.Invalid, "a durable subscription needs a client id")
+	if c.conn.ID == "" {
+		return nil, link.Errorf(link.Unavailable, "the connection is closed")
 	}
-	key := durableKey{c.conn.ClientID, c.Durable}
+	key := c.conn.durableKey(c.Durable)
 	h := s.durables[key]
 	if h != nil {
 		if err := s.checkIdleAndOwn(c.conn, h); err != nil {
@@ -138,7 +141,7 @@ func (s *Shard) checkIdleAndOwn(conn *connection, h *holder) *link.Error {
 }
 
 func (s *Shard) removeDurable(conn *connection, name string) *link.Error {
-	h := s.durables[durableKey{conn.ClientID, name}]
+	h := s.durables[conn.durableKey(name)]
 	if h == nil {
 		return link.Errorf(link.BadDestination, "client %q has no durable subscription %q", conn.ClientID, name)
 	}
