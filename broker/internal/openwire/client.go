@@ -169,7 +169,7 @@ func (c *connection) remove(info *removeInfo) {
 	case target == k.id && k.sentAsync:
 		k.session.Close(&reply{header: info.header})
 		c.client, c.former = nil, k
-	case target == k.id: // a send that is held has an answer of its own, on which the client has given up
+	case target == k.id: // any send that is held has an answer or credit of its own, on which the client has given up
 		k.session.Leave(replyTo(info.header))
 		c.client, c.former = nil, k
 	case info.wantsResponse:

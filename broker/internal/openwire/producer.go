@@ -47,7 +47,7 @@ func (k *client) send(sent *message, frameSize int) {
 			credit = &producerCredit{p, int32(messageCharge + len(sent.content) + len(sent.properties))}
 		}
 	}
-	k.sentAsync = k.sentAsync || !sent.wantsResponse && sent.transaction.kind == 0
+	k.sentAsync = k.sentAsync || !sent.wantsResponse && credit == nil && sent.transaction.kind == 0
 	m, err := k.stored(sent, frameSize)
 	switch {
 	case sent.transaction.kind != 0:

@@ -230,6 +230,7 @@ func (c *connection) handle(ctx context.Context, frame []byte) error {
 		if cmd.wantsResponse {
 			c.respond(&reply{keepAlive: true})
 		}
+	case *response: // a failover client replays its own note of each unanswered commit or rollback as one
 	case *shutdownInfo:
 		return errEnded
 	case *brokerInfo:

@@ -32,7 +32,7 @@ func TestBadFramesCloseWithOneLine(t *testing.T) {
 		"malformed command of type 4": "\x00\x00\x00\x02\x04\x00",
 		"claims a size of -1":         "\xFF\xFF\xFF\xFF",
 		"wireFormat.maxFrameSize":     "\x00\x80\x00\x01",
-		"may not send":                string(frameOf(&coder{format: formats[1]}, &response{kind: codeResponse})),
+		"may not send":                string(frameOf(&coder{format: formats[1]}, &messageDispatch{})),
 		"networks of brokers":         string(frameOf(&coder{format: formats[1]}, &brokerInfo{})),
 	} {
 		withClient(t, func(p *peer) {
@@ -50,6 +50,14 @@ func TestBadFramesCloseWithOneLine(t *testing.T) {
 			p.ends("cut short")
 		})
 	}
+}
+
+func TestEmptyFramesAndReplayedResponsesAreIgnored(t *testing.T) {
+	withClient(t, func(p *peer) {
+		p.write([]byte("\x00\x00\x00\x01\x00"))
+		p.send(&response{kind: codeResponse})
+		p.succeed(textMessageAsking())
+	})
 }
 
 func oneUser() *auth.Users {

@@ -115,7 +115,7 @@ func (s *Shard) commitBranch(b *branch) {
 					s.planRoute(e.Message)
 				}
 			}
-			s.enact(nil, s.log.ticket)
+			s.enact(calls[0].conn, s.log.ticket) // if its answer is lost, a failover client repeats the whole branch
 			for _, l := range b.locks {
 				l.holder.inFlight--
 				s.consume(l.holder, l.slot, "transaction "+b.holder.Name)

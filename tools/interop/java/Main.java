@@ -18,7 +18,7 @@ public final class Main {
   public static void main(String[] args) throws InterruptedException {
     Cases.openWire = args[0];
     Cases.stomp = args[1];
-    run(args[2], 6, List.of(Messages.class, Consumers.class, Connections.class, Advisories.class, Xa.class));
+    run(args[2], 6, List.of(Messages.class, Consumers.class, Connections.class, Advisories.class, Xa.class, LostAnswers.class));
     run(args[2], 1, List.of(Crashes.class));
     System.exit(0);
   }
