@@ -25,6 +25,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/httpapi"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 )
@@ -56,6 +57,7 @@ type Broker struct {
 	listeners []*listener
 	peer      net.Listener // nil if it is off
 	http      *http.Server
+	api       atomic.Pointer[httpapi.API] // peers may ask before it is there
 
 	life    context.Context // ends with Close
 	end     context.CancelFunc
@@ -176,6 +178,9 @@ func (b *Broker) handOver() error {
 	defer done()
 	b.tasks.Go(func() {
 		b.clients.Wait()
+		if api := b.api.Load(); api != nil {
+			api.Drain()
+		}
 		done()
 	})
 	<-farewells.Done()

@@ -2,9 +2,10 @@ package broker
 
 import (
 	"context"
-	"crypto/tls"
 	"net"
 	"sync"
+
+	"github.com/weirmq/weirmq/broker/internal/httpapi"
 )
 
 // handoff is the net.Listener through which the accept loop lends connections to the HTTP server.
@@ -21,18 +22,16 @@ func newHandoff() *handoff {
 }
 
 // lend returns when the server, or a handler that took the connection over, has closed it.
-func (h *handoff) lend(ctx context.Context, c client) {
-	inner := c.conn
-	if secure, ok := inner.(*tls.Conn); ok {
-		inner = secure.NetConn()
-	}
+func (h *handoff) lend(ctx context.Context, c httpapi.Client) {
+	lent := lentUnder(c.Conn)
+	lent.client = c
 	select {
-	case h.conns <- c.conn:
+	case h.conns <- c.Conn:
 	case <-h.ctx.Done():
 		return
 	}
 	select {
-	case <-inner.(*lentConn).returned:
+	case <-lent.returned:
 	case <-ctx.Done():
 	}
 }
@@ -56,6 +55,7 @@ func (h *handoff) Addr() net.Addr { return &net.TCPAddr{} }
 // lentConn tells when it is closed. It lies beneath TLS, which the server recognises by type.
 type lentConn struct {
 	net.Conn
+	client   httpapi.Client
 	returned chan struct{}
 	once     sync.Once
 }

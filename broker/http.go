@@ -2,50 +2,67 @@ package broker
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/httpapi"
 )
 
-// newHTTPServer serves every HTTP listener, and the WebSocket connectors of the file.
-func (b *Broker) newHTTPServer() *http.Server {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if why := b.Ready(); why != nil {
-			http.Error(w, "not ready: "+why.Error(), http.StatusServiceUnavailable)
-			return
-		}
-		fmt.Fprintln(w, "ready")
+// prepareHTTP makes the server for every HTTP listener, and for the WebSocket connectors of the file.
+func (b *Broker) prepareHTTP() error {
+	origins, err := b.options.origins()
+	if err != nil {
+		return err
+	}
+	api, err := httpapi.New(httpapi.Options{
+		Version: Version(), Config: b.settings.Load, Ready: b.Ready, Origins: origins,
+		Hub: b.hub, Node: b.node, Telemetry: b.telemetry, Store: b.store,
 	})
-	mux.Handle("GET /metrics", b.requireUser(b.telemetry.Metrics()))
-	return &http.Server{
-		Handler:           mux,
-		BaseContext:       func(net.Listener) context.Context { return b.life },
+	if err != nil {
+		return err
+	}
+	b.api.Store(api)
+	b.tasks.Go(func() { api.Run(b.life) })
+	b.http = &http.Server{
+		Handler:     api,
+		BaseContext: func(net.Listener) context.Context { return b.life },
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return httpapi.WithClient(ctx, lentUnder(conn).client)
+		},
 		ReadHeaderTimeout: 10 * time.Second,
 		IdleTimeout:       2 * time.Minute,
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(b.log.Handler(), slog.LevelWarn),
 	}
+	return nil
 }
 
-// requireUser admits whoever could log in over STOMP, by basic authentication or a certificate.
-func (b *Broker) requireUser(next http.Handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		login := session.Login{Protocol: httpProtocol, Remote: r.RemoteAddr}
-		login.User, login.Password, _ = r.BasicAuth()
-		if r.TLS != nil && len(r.TLS.VerifiedChains) > 0 {
-			login.Certificate = r.TLS.VerifiedChains[0][0]
+func lentUnder(conn net.Conn) *lentConn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		conn = secure.NetConn()
+	}
+	return conn.(*lentConn)
+}
+
+// answerPeer is this instance's part in what another gathers for its API.
+func (b *Broker) answerPeer(ctx context.Context, question []byte) []byte {
+	if api := b.api.Load(); api != nil {
+		return api.Answer(ctx, question)
+	}
+	return nil
+}
+
+func (o *Options) origins() ([]string, error) {
+	origins := make([]string, len(o.AllowOrigins))
+	for i, text := range o.AllowOrigins {
+		var err error
+		if origins[i], err = httpapi.ParseOrigin(text); err != nil {
+			return nil, fmt.Errorf("--allow-origin: %w", err)
 		}
-		if _, err := b.hub.Authenticate(r.Context(), login); err != nil {
-			w.Header().Set("WWW-Authenticate", `Basic realm="WeirMQ", charset="UTF-8"`)
-			http.Error(w, "a valid user name and password are needed", http.StatusUnauthorized)
-			return
-		}
-		next.ServeHTTP(w, r)
-	})
+	}
+	return origins, nil
 }

@@ -70,6 +70,8 @@ type Options struct {
 	UsersFile, GroupsFile string
 	// AllowAnonymous permits listening beyond loopback although clients need no password.
 	AllowAnonymous bool
+	// AllowOrigins are other sites, as SCHEME://HOST[:PORT], whose pages may open WebSockets.
+	AllowOrigins []string
 
 	// TLSCert and TLSKey are PEM files. They turn TLS on for all client listeners but the file's plain connectors.
 	TLSCert, TLSKey string
@@ -94,7 +96,8 @@ func (o *Options) validate() error {
 	case o.GroupsFile != "" && o.UsersFile == "":
 		return errors.New("--groups-file needs --users-file")
 	}
-	return nil
+	_, err := o.origins()
+	return err
 }
 
 // openStore also returns a name for the log, which is safe since Open refuses a URL that holds keys.

@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
+	"github.com/weirmq/weirmq/broker/internal/httpapi"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
@@ -73,6 +74,9 @@ func (b *Broker) start(ctx context.Context) error {
 	if err := b.measureConnections(); err != nil {
 		return err
 	}
+	if err := b.prepareHTTP(); err != nil {
+		return err
+	}
 	b.serve()
 	return b.awaitReady(ctx)
 }
@@ -115,7 +119,7 @@ func (b *Broker) join(ctx context.Context) error {
 		Store: b.store, Instance: b.instance, Version: Version(),
 		Listener: b.peer, Advertise: o.Advertise,
 		Config: b.settings.Load(), Memory: o.Memory - sessionMemory, CommitInterval: o.commitInterval(),
-		Sessions: b.hub, Facts: b.telemetry.Report,
+		Sessions: b.hub, Facts: b.telemetry.Report, Answer: b.answerPeer,
 		Logger: b.log, Tracer: b.telemetry.Tracer(), Meter: b.telemetry.Meter(),
 	}
 	// A key from a file or a secret store often comes with a line end.
@@ -129,7 +133,6 @@ func (b *Broker) join(ctx context.Context) error {
 // serve starts taking clients, who wait until the instance is ready.
 func (b *Broker) serve() {
 	toHTTP := newHandoff()
-	b.http = b.newHTTPServer()
 	b.tasks.Go(func() { _ = b.http.Serve(toHTTP) })           // it ends only by being closed
 	budget := wire.NewBudget(min(b.options.Memory/4, 16<<20)) // one whole frame comes on top
 	for _, l := range b.listeners {
@@ -147,7 +150,10 @@ func (b *Broker) serve() {
 		case stompProtocol:
 			l.serve = func(ctx context.Context, c client) { stomp.Serve(ctx, c.conn, wireOptions(c)) }
 		default:
-			l.serve, group = toHTTP.lend, &b.tasks
+			group = &b.tasks
+			l.serve = func(ctx context.Context, c client) {
+				toHTTP.lend(ctx, httpapi.Client{Conn: c.conn, Wire: wireOptions(c), Loopback: l.bind.IP.IsLoopback(), WebSocketOnly: l.Protocol == webSocketProtocol})
+			}
 		}
 		l.log.Info("listening", "tls", l.TLS)
 		group.Go(func() { l.accept(b.life, group) })

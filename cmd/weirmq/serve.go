@@ -39,6 +39,7 @@ type serveCommand struct {
 	UsersFile         string   `group:"Access" placeholder:"FILE" help:"Lines of user=password."`
 	GroupsFile        string   `group:"Access" placeholder:"FILE" help:"Lines of group=user,user."`
 	AllowAnonymous    bool     `group:"Access" help:"Listen beyond loopback although clients need no password."`
+	AllowOrigin       []string `group:"Access" placeholder:"URL" help:"Let pages of this site, such as https://app.example.com, open WebSockets."`
 	TLSCert           string   `group:"Access" name:"tls-cert" placeholder:"FILE" help:"PEM certificate. Turns TLS on, except for addresses that start with tcp://."`
 	TLSKey            string   `group:"Access" name:"tls-key" placeholder:"FILE" help:"PEM key of the certificate."`
 	TLSClientCA       string   `group:"Access" name:"tls-client-ca" placeholder:"FILE" help:"Require a client certificate from one of these PEM authorities."`
@@ -102,7 +103,7 @@ func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
 		StoreURL: c.Store, Memory: memory, ConfigFile: c.Config, Ignore: c.Ignore,
 		OpenWire: c.OpenWire, STOMP: c.STOMP, HTTP: c.HTTP, MaxConnections: c.MaxConnections,
 		Peer: c.Peer, Advertise: c.Advertise, PeerKey: c.PeerKey, DrainWait: c.DrainWait,
-		Users: c.User, UsersFile: c.UsersFile, GroupsFile: c.GroupsFile, AllowAnonymous: c.AllowAnonymous,
+		Users: c.User, UsersFile: c.UsersFile, GroupsFile: c.GroupsFile, AllowAnonymous: c.AllowAnonymous, AllowOrigins: c.AllowOrigin,
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA, TLSClientOptional: c.TLSClientOptional,
 		Logger: log,
 	}

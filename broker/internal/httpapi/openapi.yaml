@@ -8,6 +8,8 @@ info:
     Times are RFC 3339. An empty list is `[]`; other fields that are not `required` are left out when they are empty.
 security: [{basic: []}, {}]
 paths:
+  /:
+    get: {summary: The console., responses: {"200": {description: Its page.}}}
   /healthz:
     get: {summary: The process lives., security: [], responses: {"200": {description: It does.}}}
   /readyz:
@@ -138,7 +140,7 @@ paths:
         "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Error"}
     post:
-      summary: Send a message. It needs the write right, and is always traced unless tracing is off.
+      summary: Send a message. It needs the write right.
       requestBody: {required: true, content: {application/json: {schema: {$ref: "#/components/schemas/Message"}}}}
       responses:
         "200":
@@ -245,6 +247,7 @@ paths:
     parameters:
       - {name: name, in: path, required: true, schema: {type: string}}
       - {name: type, in: query, schema: {enum: [queue, topic], default: queue}}
+      - {name: destination, in: query, description: In place of the name in the path., schema: {type: string}}
     post:
       summary: Send the body, or a form's `body` field. Other parameters become JMS headers and properties.
       responses: {"200": {description: Confirmed. The header messageID has the id.}, default: {$ref: "#/components/responses/Error"}}
@@ -254,6 +257,8 @@ paths:
         - {name: readTimeout, in: query, description: Milliseconds to wait., schema: {type: integer, default: 20000, maximum: 300000}}
         - {name: lease, in: query, description: Milliseconds for which the message awaits an acknowledgement., schema: {type: integer, maximum: 3600000}}
         - $ref: "#/components/parameters/selector"
+        - {name: clientId, in: query, description: "For a topic, makes the durable subscription `http` of this client.", schema: {type: string}}
+        - {name: oneShot, in: query, description: "Accepted for ActiveMQ's sake: no receive leaves a consumer behind.", schema: {type: boolean}}
       responses: &received
         "200": {description: "The body. Headers have the JMS headers, the properties and, in Weirmq-Lease, the lease."}
         "204": {description: No message came in time.}
@@ -460,6 +465,7 @@ components:
         groupId: {type: string}
         groupSequence: {type: integer}
         userId: {type: string, description: Kept by import alone.}
+        base64: {type: boolean, description: "The id, replyTo, correlationId, type, groupId and userId are base64, because one is not UTF-8."}
         priority: {type: integer, minimum: 0, maximum: 9, default: 4}
         persistent: {type: boolean, default: true}
         timestamp: {type: integer, description: Milliseconds since 1970.}
@@ -522,7 +528,7 @@ components:
             required: [code, text]
             properties:
               code: {enum: [no-consumer, prefetch-full, not-reading, not-pulling, no-selector-matches, group-owner, exclusive-owner, waiting-for-consumers,
-                scheduled, prepared, damage, store-trouble, producers-blocked, paging, takeover, forwarded]}
+                scheduled, prepared, damage, store-trouble, producers-blocked, paging, unreachable, forwarded]}
               text: {type: string}
               consumer: {type: string}
     Span:

@@ -118,6 +118,19 @@ func (s *Shard) Figures() Figures {
 	if h := s.schedule.holder; h != nil {
 		f.Scheduled = h.depth()
 	}
+	blocked := s.blockedProducers()
+	for _, h := range inOrder(s.holders) {
+		if d := h.destination; d != nil {
+			s.checkOldest(d)
+			figures := s.destinationFigures(d)
+			figures.Blocked = blocked[d.name]
+			f.Destinations = append(f.Destinations, figures)
+		}
+	}
+	return f
+}
+
+func (s *Shard) blockedProducers() map[segment.Destination]map[Limit]int {
 	blocked := map[segment.Destination]map[Limit]int{}
 	for _, p := range s.flow.held {
 		if blocked[p.obstacle.destination] == nil {
@@ -125,14 +138,7 @@ func (s *Shard) Figures() Figures {
 		}
 		blocked[p.obstacle.destination][p.obstacle.limit]++
 	}
-	for _, h := range inOrder(s.holders) {
-		if d := h.destination; d != nil {
-			figures := s.destinationFigures(d)
-			figures.Blocked = blocked[d.name]
-			f.Destinations = append(f.Destinations, figures)
-		}
-	}
-	return f
+	return blocked
 }
 
 func (s *Shard) destinationFigures(d *destination) DestinationFigures {
@@ -151,7 +157,7 @@ func (s *Shard) destinationFigures(d *destination) DestinationFigures {
 }
 
 // oldestAge returns how long the first waiting message has waited. For one
-// that is only in the store, it goes by the last that was seen.
+// that is only in the store, it goes by the last that was seen or by learnOldest.
 func (s *Shard) oldestAge(h *holder) time.Duration {
 	var age time.Duration
 	for lane := range uint8(min(h.cursor.Lanes(), state.Lanes)) {

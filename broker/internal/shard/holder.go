@@ -28,7 +28,8 @@ type holder struct {
 	inFlight          int
 	counts            map[uint64]uint32 // earlier deliveries, where there were any
 	horizon           horizon
-	oldest            int64 // about the timestamp of the first waiting message
+	oldest            int64  // about the timestamp of the first waiting message
+	oldestRead        uint64 // the message whose header was last read for that
 
 	// What is on its way in: the ticket that the latest arrival waits for, and the bytes of all.
 	arriving      uint64

@@ -24,6 +24,7 @@ type planned struct {
 	first, end int            // its stops
 	hops       []dispatch.Hop // the decisions that led there
 	job        *state.Job     // if it is to wait in the schedule
+	order      *scheduleOrder // if it is a request to the scheduler
 	repeated   bool
 }
 
@@ -48,7 +49,7 @@ func (s *Shard) planSend(conn *connection, m *segment.Message) *link.Error {
 		return nil
 	}
 	if m.Destination == schedulerManagement && s.config.Scheduler {
-		return link.Errorf(link.Invalid, "%s is not supported; use the operator commands on the schedule", m.Destination)
+		return s.planScheduleOrder(conn, m)
 	}
 	if err := s.openForSending(conn, m.Destination); err != nil {
 		return err

@@ -38,6 +38,7 @@ type schedule struct {
 	jobs   jobs
 	firing bool
 	timer  timer
+	orders []*scheduleOrder
 }
 
 // jobs is a heap with the one due first on top.

@@ -75,6 +75,10 @@ func (s *Shard) publish(m *segment.Message, notBefore uint64) {
 func (s *Shard) enact(conn *connection, notBefore uint64) {
 	for i := range s.plan.messages {
 		p := &s.plan.messages[i]
+		if p.order != nil {
+			s.takeScheduleOrder(p.order)
+			continue
+		}
 		m, stops := p.message, s.plan.stopsOf(p)
 		s.reportRoute(p, stops)
 		switch {

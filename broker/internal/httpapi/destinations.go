@@ -1,0 +1,163 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/operate"
+	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/shard"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+)
+
+func list(op operate.Op) func(*request) error {
+	return func(r *request) error {
+		q, err := r.question(op)
+		if err != nil {
+			return err
+		}
+		return r.relay(q)
+	}
+}
+
+// relay answers with what the shard answers.
+func (r *request) relay(q operate.Request) error {
+	var answer json.RawMessage
+	if err := r.ask(q, &answer); err != nil {
+		return err
+	}
+	return r.answer(answer)
+}
+
+// administered returns the one lasting destination that the request names, if its user may administer it.
+func (r *request) administered() (segment.Destination, error) {
+	d := operate.ParseDestination(r.query.Get("destination"))
+	if !isSingle(d) || d.Kind.IsTemporary() {
+		return d, invalid("destination must be the name of one queue or topic")
+	}
+	if !r.access.Has(auth.Admin, d) {
+		return d, failure(http.StatusForbidden, "user %q lacks the admin right on %s", r.access.User, d)
+	}
+	return d, nil
+}
+
+func isSingle(d segment.Destination) bool {
+	return slices.Equal(d.Parts(), []segment.Destination{d}) && !dispatch.IsPattern(d.Name)
+}
+
+func createDestination(r *request) error {
+	d, err := r.administered()
+	if err == nil {
+		_, err = r.await(func(reply session.Reply) { r.session.Create(d, reply) })
+	}
+	return r.done(err)
+}
+
+func deleteDestination(r *request) error {
+	d, err := r.administered()
+	if err != nil {
+		return err
+	}
+	if _, exists, err := r.figures(d); err != nil {
+		return err
+	} else if !exists && r.access.Reads(d) {
+		return failure(http.StatusNotFound, "%s does not exist", d)
+	}
+	if _, err = r.await(func(reply session.Reply) { r.session.Delete(d, reply) }); statusOf(err) == http.StatusBadRequest {
+		return failure(http.StatusConflict, "%v", err)
+	}
+	return r.done(err)
+}
+
+func (r *request) figures(d segment.Destination) (figures shard.DestinationFigures, exists bool, err error) {
+	var page operate.Page[shard.DestinationFigures]
+	if err = r.ask(operate.Request{Op: operate.Destinations, Destination: d, Limit: 1}, &page); len(page.Items) == 0 {
+		return figures, false, err
+	}
+	return page.Items[0], true, err
+}
+
+func deleteSubscription(r *request) error {
+	q, err := r.question(operate.Unsubscribe)
+	if err == nil {
+		err = r.ask(q, nil)
+	}
+	return r.done(err)
+}
+
+func explain(r *request) error {
+	m, err := r.message()
+	if err != nil {
+		return err
+	}
+	m.Body, m.BodyBase64 = "", nil // no route looks at it
+	return r.relay(operate.Request{Op: operate.Explain, Message: &m})
+}
+
+func why(r *request) error {
+	q, err := r.question(operate.Why)
+	if err != nil {
+		return err
+	}
+	var diagnosis operate.Diagnosis
+	if err := r.ask(q, &diagnosis); err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(diagnosis.Reasons, func(reason operate.Reason) bool { return reason.Code == "store-trouble" }) {
+		// The schedule is not kept by destination, so it takes a search.
+		q.Op, q.Schedule = operate.Browse, true
+		if page, err := r.browse(q, 1, time.Second/4); err != nil {
+			diagnosis.Reasons = append(diagnosis.Reasons, operate.Reason{Code: "damage", Text: fmt.Sprintf("The schedule cannot be read: %v.", err)})
+		} else if len(page.Items) > 0 {
+			diagnosis.Reasons = append(diagnosis.Reasons, describeScheduled(page))
+		}
+	}
+	return r.answer(diagnosis)
+}
+
+func describeScheduled(page messagePage) operate.Reason {
+	first := slices.MinFunc(page.Items, func(a, b operate.Message) int { return a.Due.Compare(b.Due) })
+	count := fmt.Sprint(len(page.Items))
+	if page.Next != "" {
+		count += " or more"
+	}
+	return operate.Reason{Code: "scheduled", Text: fmt.Sprintf("Messages in the schedule for it: %s. One is due at %s.", count, first.Due.Format(time.RFC3339))}
+}
+
+// jolokia answers a read of a destination's MBean. The broker's name is not checked, since a store has one broker.
+func jolokia(r *request) error {
+	mbean, attribute := r.PathValue("mbean"), r.PathValue("attribute")
+	_, list, _ := strings.Cut(mbean, ":")
+	keys := map[string]string{}
+	for pair := range strings.SplitSeq(list, ",") {
+		key, value, _ := strings.Cut(pair, "=")
+		keys[key] = value
+	}
+	d := segment.Destination{Kind: map[string]segment.Kind{"Queue": segment.Queue, "Topic": segment.Topic}[keys["destinationType"]], Name: keys["destinationName"]}
+	if d.IsZero() || !isSingle(d) {
+		return failure(http.StatusNotFound, "only an MBean with a destinationType and a destinationName can be read")
+	}
+	if !r.access.Reads(d) {
+		return failure(http.StatusForbidden, "user %q lacks the read right on %s", r.access.User, d)
+	}
+	f, _, err := r.figures(d) // one that does not exist yet is empty, so a scaler can start from nothing
+	if err != nil {
+		return err
+	}
+	value, ok := map[string]any{
+		"QueueSize": f.Waiting + f.InFlight, "ConsumerCount": f.Consumers, "InFlightCount": f.InFlight, "EnqueueCount": f.Enqueued, "DequeueCount": f.Dequeued,
+	}[attribute]
+	if !ok {
+		return failure(http.StatusNotFound, "the attribute %.100q cannot be read", attribute)
+	}
+	return r.answer(map[string]any{
+		"request": map[string]string{"type": "read", "mbean": mbean, "attribute": attribute},
+		"value":   value, "status": http.StatusOK, "timestamp": time.Now().Unix(),
+	})
+}

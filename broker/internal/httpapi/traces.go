@@ -1,0 +1,122 @@
+package httpapi
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/operate"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// traceQuery asks for the traces with an id or, without one, for the first spans of the latest.
+type traceQuery struct {
+	ID          string
+	Work        bool
+	Destination segment.Destination
+	Limit       int
+	Identity    auth.Identity
+}
+
+type spans struct {
+	Spans   []telemetry.Span `json:"spans"`
+	Warning string           `json:"warning,omitempty"`
+}
+
+// searchedSpans is how many recent messages an instance looks through for those that match.
+const searchedSpans = 4096
+
+func (a *API) ownSpans(q traceQuery) []telemetry.Span {
+	access := operate.Access{Config: a.Config(), Identity: q.Identity}
+	seesAll := access.Everywhere(auth.Read)
+	var found []telemetry.Span
+	switch {
+	case q.ID != "":
+		found = a.Telemetry.Find(q.ID)
+	case q.Work:
+		found = a.Telemetry.RecentWork(q.Limit)
+	case seesAll && q.Destination.IsZero():
+		found = a.Telemetry.RecentMessages(q.Limit)
+	default:
+		found = a.Telemetry.RecentMessages(searchedSpans)
+	}
+	found = slices.DeleteFunc(found, func(s telemetry.Span) bool {
+		at := segment.ParseDestination(textAttribute(s, "weirmq.destination.kind")+"://"+textAttribute(s, "messaging.destination.name"), 0)
+		matches := func(part segment.Destination) bool { return dispatch.Matches(q.Destination, part) }
+		if !q.Destination.IsZero() && !slices.ContainsFunc(at.Parts(), matches) {
+			return true
+		}
+		return !seesAll && (at.IsZero() || !access.Reads(at))
+	})
+	for _, s := range found {
+		for _, key := range []string{string(telemetry.FromKey), string(telemetry.TargetKey)} {
+			if other := textAttribute(s, key); other != "" && !access.Reads(segment.ParseDestination(other, segment.Queue)) {
+				delete(s.Attributes, key)
+			}
+		}
+	}
+	return found[:min(len(found), cmp.Or(q.Limit, len(found)))]
+}
+
+func textAttribute(s telemetry.Span, key string) string {
+	text, _ := s.Attributes[key].(string)
+	return text
+}
+
+// gatherSpans returns the spans of all instances, by start.
+func (a *API) gatherSpans(r *request, q traceQuery) spans {
+	q.Identity = r.access.Identity
+	answers, err := a.gather(r.Context(), question{Traces: &q})
+	all := spans{Spans: []telemetry.Span{}, Warning: textOf(err)}
+	for _, one := range answers {
+		all.Spans = append(all.Spans, one.Spans...)
+	}
+	slices.SortStableFunc(all.Spans, func(a, b telemetry.Span) int { return a.Start.Compare(b.Start) })
+	return all
+}
+
+func (a *API) recentTraces(r *request) error {
+	asked, err := r.question("")
+	if err = cmp.Or(err, r.oneOf("of", "messages", "work")); err != nil {
+		return err
+	}
+	recent := a.gatherSpans(r, traceQuery{Work: r.query.Get("of") == "work", Destination: asked.Destination, Limit: asked.Limit})
+	slices.Reverse(recent.Spans)
+	recent.Spans = recent.Spans[:min(len(recent.Spans), asked.Limit)]
+	return r.answer(recent)
+}
+
+// maxFollowed is how many traces of one message or correlation id are completed.
+const maxFollowed = 16
+
+func (a *API) findTrace(r *request) error {
+	id := r.PathValue("id")
+	if id == "" {
+		return invalid("give a trace, message or correlation id")
+	}
+	found := a.gatherSpans(r, traceQuery{ID: id})
+	if len(found.Spans) == 0 && found.Warning == "" {
+		return failure(http.StatusNotFound, "no recent trace has the id %.200q; the message may not have been sampled, or newer spans have replaced its own", id)
+	}
+	// Only the instances that saw the message know its id. Others may have more of the same traces.
+	known, followed := map[string]bool{}, map[string]bool{id: true}
+	for _, s := range found.Spans {
+		known[s.SpanID] = true
+	}
+	for _, s := range found.Spans {
+		if followed[s.TraceID] || len(followed) > maxFollowed {
+			continue
+		}
+		followed[s.TraceID] = true
+		for _, more := range a.gatherSpans(r, traceQuery{ID: s.TraceID}).Spans {
+			if !known[more.SpanID] {
+				found.Spans = append(found.Spans, more)
+			}
+		}
+	}
+	slices.SortStableFunc(found.Spans, func(a, b telemetry.Span) int { return a.Start.Compare(b.Start) })
+	return r.answer(found)
+}

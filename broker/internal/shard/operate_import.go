@@ -1,0 +1,162 @@
+package shard
+
+import (
+	"cmp"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/operate"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+	"github.com/weirmq/weirmq/selector"
+)
+
+// importLines puts messages back where an export found them, past all routes.
+// It adds all of them or none; only destinations and subscriptions may remain of a failure.
+func (s *Shard) importLines(o *operation) *link.Error {
+	type imported struct {
+		*operate.Message
+		decoded *segment.Message
+		holder  *holder
+	}
+	var messages []imported
+	for _, line := range o.Lines {
+		var err *link.Error
+		switch {
+		case line.Message != nil:
+			m := imported{Message: line.Message}
+			m.decoded, m.holder, err = s.placeImport(o, line)
+			messages = append(messages, m)
+		case line.Subscription != nil:
+			err = s.importSubscription(o, line.Subscription)
+		default:
+			_, err = s.importDestination(o, line.Destination)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	for _, m := range messages {
+		if m.decoded.ID == (segment.MessageID{}) {
+			m.decoded.ID = s.newMessageID()
+		}
+		if m.holder.Kind == state.Schedule {
+			s.scheduleJob(m.decoded, state.Job{Due: m.Due.UnixMilli(), Repeats: m.Repeats}, m.Deliveries)
+			continue
+		}
+		s.countersFor(m.holder, m.decoded).Enqueued++
+		s.countDeliveries(m.holder, s.keep(m.decoded, 0, m.holder), m.decoded, m.Deliveries)
+	}
+	return nil
+}
+
+func (s *Shard) importDestination(o *operation, name segment.Destination) (*destination, *link.Error) {
+	if err := cmp.Or(checkSingle(name), o.need(name, auth.Admin)); err != nil {
+		return nil, err
+	}
+	if name.Kind.IsTemporary() || isAdvisory(name) {
+		return nil, link.Errorf(link.Invalid, "%s cannot be imported", name)
+	}
+	d, err := s.ensureDestination(name)
+	if err == nil && !d.holder.declared {
+		s.log.declare(d.holder)
+	}
+	return d, err
+}
+
+// mayClaim refuses a user who speaks for another, unless that user administers everything.
+func (o *operation) mayClaim(user string) *link.Error {
+	if user != "" && user != o.User && !o.Everywhere(auth.Admin) {
+		return link.Errorf(link.Forbidden, "importing in the name of user %q needs the admin right on all destinations", user)
+	}
+	return nil
+}
+
+func (s *Shard) importSubscription(o *operation, given *operate.Subscription) *link.Error {
+	topics, err := split(given.Destination)
+	if err = cmp.Or(err, o.need(given.Destination, auth.Admin, auth.Read), o.mayClaim(given.User)); err != nil {
+		return err
+	}
+	compiled, invalid := selector.Compile(given.Selector)
+	if invalid != nil {
+		return link.Errorf(link.BadSelector, "%v", invalid)
+	}
+	if given.ClientID == "" || given.Name == "" || max(len(given.ClientID), len(given.Name), len(given.User)) > MaxNameLength {
+		return link.Errorf(link.Invalid, "a subscription needs a clientId and a name of 1 to %d bytes", MaxNameLength)
+	}
+	for _, topic := range topics {
+		if topic.Kind != segment.Topic {
+			return link.Errorf(link.Invalid, "a durable subscription needs a topic, and %s is none", topic)
+		}
+	}
+	key, destination := durableKey{given.ClientID, given.Name}, joinList(topics)
+	if h := s.durables[key]; h != nil {
+		if h.Destination != destination || !sameSelector(h.Selector, given.Selector) || h.NoLocal != given.NoLocal {
+			return link.Errorf(link.Invalid, "client %q has a different subscription called %q; delete that first", h.ClientID, h.Name)
+		}
+		return nil
+	}
+	if len(s.durables) >= MaxDurables {
+		return link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
+	}
+	h := s.newSubscription(state.Declare{Kind: state.Durable, Destination: destination, Selector: given.Selector, NoLocal: given.NoLocal,
+		ClientID: given.ClientID, Name: given.Name, User: given.User, OfflineSince: s.now.UnixMilli()}, compiled)
+	h.fresh, s.durables[key] = false, h
+	s.log.declare(h)
+	return nil
+}
+
+// placeImport returns a line's message and the holder that will keep it.
+func (s *Shard) placeImport(o *operation, line operate.Line) (m *segment.Message, h *holder, err *link.Error) {
+	m, invalid := line.Message.Decode()
+	if invalid != nil {
+		return nil, nil, link.Errorf(link.Invalid, "%v", invalid)
+	}
+	m.Properties = m.Properties.Without("JMSXUserID")
+	if _, err = split(m.Destination); err != nil {
+		return nil, nil, err
+	}
+	if err = cmp.Or(o.need(m.Destination, auth.Admin, auth.Write), o.mayClaim(m.UserID)); err != nil {
+		return nil, nil, err
+	}
+	switch given := line.Subscription; {
+	case !line.Message.Due.IsZero():
+		t, err := readTimetable(m)
+		if repeats := line.Message.Repeats; err == nil && t.period == 0 && (repeats < 0 || repeats > MaxRepeats) {
+			err = link.Errorf(link.OverLimit, "over the limit of %d repeats without a %s", MaxRepeats, scheduledPeriod)
+		}
+		if err == nil && line.Message.Deliveries > 0 && (checkSingle(m.Destination) != nil || !m.Destination.Kind.IsQueue()) {
+			err = link.Errorf(link.Invalid, "a scheduled redelivery needs one queue, and %s is none", m.Destination)
+		}
+		if err != nil {
+			return nil, nil, err
+		}
+		h = s.scheduleHolder()
+	case given != nil:
+		if h = s.durables[durableKey{given.ClientID, given.Name}]; h == nil || !h.covers(m.Destination) {
+			return nil, nil, link.Errorf(link.Invalid, "client %q has no subscription %q to %s; its own line must come first", given.ClientID, given.Name, m.Destination)
+		}
+	case !m.Destination.Kind.IsQueue():
+		return nil, nil, link.Errorf(link.Invalid, "a message of %s needs the subscription that keeps it", m.Destination)
+	default:
+		d, err := s.importDestination(o, m.Destination)
+		if err != nil {
+			return nil, nil, err
+		}
+		h = d.holder
+	}
+	if limit := s.limitOn(h, s.keepsDurably(h, m)); limit != "" {
+		return nil, nil, errNoSpace(m.Destination, limit)
+	}
+	return m, h, nil
+}
+
+func (h *holder) covers(topic segment.Destination) bool {
+	for _, part := range h.Destination.Parts() {
+		if dispatch.Matches(part, topic) {
+			return true
+		}
+	}
+	return false
+}

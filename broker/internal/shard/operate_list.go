@@ -1,0 +1,268 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/operate"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// Totals sums the figures of the destinations that a user may read, beside those of the shard as a whole.
+type Totals struct {
+	Epoch            uint64 `json:"epoch"`
+	Connections      int    `json:"connections"`
+	Destinations     int    `json:"destinations"`
+	Consumers        int    `json:"consumers"`
+	Waiting          int    `json:"waiting"`
+	InFlight         int    `json:"inFlight"`
+	Scheduled        int    `json:"scheduled"`
+	Prepared         int    `json:"prepared"`
+	BlockedProducers int    `json:"blockedProducers"`
+	Counters
+	Unrouted     uint64 `json:"unrouted"`
+	MemoryUsed   int64  `json:"memoryUsed"`
+	MemoryLimit  int64  `json:"memoryLimit"`
+	StoredBytes  int64  `json:"storedBytes"`
+	StoreTrouble string `json:"storeTrouble,omitempty"`
+}
+
+// Add adds another's counts.
+func (c *Counters) Add(other Counters) {
+	c.Enqueued += other.Enqueued
+	c.Dequeued += other.Dequeued
+	c.Redelivered += other.Redelivered
+	c.Expired += other.Expired
+	c.Evicted += other.Evicted
+	c.DeadLettered += other.DeadLettered
+	c.Discarded += other.Discarded
+}
+
+func (s *Shard) totals(o *operation) Totals {
+	t := Totals{
+		Epoch: s.options.Epoch, Prepared: len(s.branches), BlockedProducers: len(s.flow.held), Unrouted: s.tally.unrouted,
+		MemoryUsed: s.memory.Used() + s.memory.pagingBytes + s.memory.historyBytes, MemoryLimit: s.memoryLimit(), StoredBytes: s.usage.StoredBytes,
+	}
+	if s.trouble != nil {
+		t.StoreTrouble = s.trouble.Error()
+	}
+	for _, conn := range s.connections {
+		if !conn.Quiet {
+			t.Connections++
+		}
+		for _, c := range conn.consumers {
+			if !c.stopped && o.Reads(c.Destination) {
+				t.Consumers++
+			}
+		}
+	}
+	for _, h := range s.holders {
+		switch {
+		case !o.sees(h) || h.Kind == state.Branch:
+		case h.Kind == state.Schedule:
+			t.Scheduled = h.depth()
+		default:
+			t.Waiting, t.InFlight = t.Waiting+h.cursor.Len(), t.InFlight+h.inFlight
+			if h.destination != nil {
+				t.Destinations++
+				t.Add(h.destination.counters)
+			}
+		}
+	}
+	return t
+}
+
+// pageOf sorts what is listed, and describes the part that was asked for.
+func pageOf[T, Item any](o *operation, all []T, order func(a, b T) int, describe func(T) Item) operate.Page[Item] {
+	slices.SortFunc(all, order)
+	page := operate.Page[Item]{Total: len(all), Items: []Item{}}
+	all = all[min(max(o.Offset, 0), len(all)):]
+	for _, one := range all[:min(max(o.Limit, 0), len(all))] {
+		page.Items = append(page.Items, describe(one))
+	}
+	return page
+}
+
+func compareDestinations(a, b segment.Destination) int {
+	return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
+}
+
+func (s *Shard) listDestinations(o *operation) operate.Page[DestinationFigures] {
+	type ranked struct {
+		*destination
+		rank float64
+	}
+	var all []ranked
+	search := strings.ToLower(o.Search)
+	consider := func(d *destination) {
+		if (o.Kind == "" || o.Kind == d.name.Kind.String()) && strings.Contains(strings.ToLower(d.name.Name), search) && o.Reads(d.name) {
+			all = append(all, ranked{d, s.rank(d, o.Sort)})
+		}
+	}
+	if o.Destination.IsZero() {
+		for _, d := range s.destinations {
+			consider(d)
+		}
+	} else {
+		for _, d := range s.directory.Find(o.Destination) {
+			consider(d)
+		}
+	}
+	blocked := s.blockedProducers()
+	return pageOf(o, all, func(a, b ranked) int {
+		return cmp.Or(cmp.Compare(b.rank, a.rank), compareDestinations(a.name, b.name))
+	}, func(d ranked) DestinationFigures {
+		s.checkOldest(d.destination)
+		f := s.destinationFigures(d.destination)
+		f.Blocked = blocked[d.name]
+		return f
+	})
+}
+
+func (s *Shard) rank(d *destination, by string) float64 {
+	switch by {
+	case "waiting":
+		return float64(s.destinationFigures(d).Waiting)
+	case "age":
+		return s.destinationFigures(d).OldestAge
+	case "stored":
+		return float64(s.destinationFigures(d).StoredBytes)
+	case "enqueued":
+		return float64(d.counters.Enqueued)
+	}
+	return 0
+}
+
+func (s *Shard) listConsumers(o *operation) operate.Page[operate.Consumer] {
+	var all []*consumer
+	for _, in := range s.instances {
+		for _, c := range in.consumers {
+			if !c.stopped && o.concerns(c.Destination) && o.Reads(c.Destination) {
+				all = append(all, c)
+			}
+		}
+	}
+	return pageOf(o, all, func(a, b *consumer) int {
+		return cmp.Or(compareDestinations(a.Destination, b.Destination), strings.Compare(a.ID, b.ID))
+	}, func(c *consumer) operate.Consumer {
+		listed := operate.Consumer{
+			ID: c.ID, Destination: c.Destination, Selector: asTyped(c.Selector), Subscription: c.Durable,
+			ClientID: c.conn.ClientID, User: c.conn.User, Instance: c.conn.instance.name, Protocol: c.conn.Protocol, Remote: c.conn.Remote,
+			Prefetch: c.prefetch, Priority: c.Priority, Exclusive: c.Exclusive, Browser: c.Browser,
+		}
+		for _, a := range c.attachments {
+			listed.InFlight += a.flights.Len()
+		}
+		return listed
+	})
+}
+
+func (s *Shard) listRoutes(o *operation) operate.Page[operate.Route] {
+	table := configuredRoutes(&s.config.Routes)
+	all := slices.Clone(table)
+	for _, edge := range s.tally.hops {
+		if !o.Reads(edge.From) || !o.Reads(edge.To) {
+			continue
+		}
+		listed := false
+		for i, line := range table {
+			if line.Rule == edge.Rule && line.Selector == edge.Selector && dispatch.Matches(line.From, edge.From) &&
+				(line.Rule != "composite" || line.To == edge.To) {
+				all[i].Passed, all[i].Refused = all[i].Passed+edge.Passed, all[i].Refused+edge.Refused
+				listed = listed || line.From == edge.From && line.To == edge.To
+			}
+		}
+		if !listed {
+			all = append(all, operate.Route{From: edge.From, To: edge.To, Rule: edge.Rule, Selector: edge.Selector, Passed: edge.Passed, Refused: edge.Refused})
+		}
+	}
+	all = slices.DeleteFunc(all, func(r operate.Route) bool { return !o.Reads(r.From) || !o.Reads(r.To) })
+	return pageOf(o, all, func(a, b operate.Route) int {
+		if a.Configured != b.Configured {
+			return map[bool]int{true: -1, false: 1}[a.Configured]
+		}
+		return cmp.Or(compareDestinations(a.From, b.From), compareDestinations(a.To, b.To), strings.Compare(a.Selector, b.Selector))
+	}, func(r operate.Route) operate.Route { return r })
+}
+
+func configuredRoutes(routes *dispatch.Routes) []operate.Route {
+	var table []operate.Route
+	for _, c := range routes.Composites {
+		for _, f := range c.Forwards {
+			table = append(table, operate.Route{From: c.Source, To: f.To, Rule: "composite", Selector: f.Selector.String(), Configured: true, ForwardOnly: c.ForwardOnly})
+		}
+	}
+	for _, v := range routes.VirtualTopics {
+		table = append(table, operate.Route{Rule: "virtual-topic", Configured: true,
+			From: segment.Destination{Kind: segment.Topic, Name: v.Topic}, To: segment.Destination{Kind: segment.Queue, Name: v.Prefix + v.Topic + v.Postfix}})
+	}
+	if m := routes.Mirror; m != nil {
+		table = append(table, operate.Route{Rule: "mirror", Configured: true,
+			From: segment.Destination{Kind: segment.Queue, Name: ">"}, To: segment.Destination{Kind: segment.Topic, Name: m.Prefix + ">" + m.Postfix}})
+	}
+	return table
+}
+
+func (s *Shard) listSubscriptions(o *operation) operate.Page[operate.Subscription] {
+	var all []*holder
+	for _, h := range s.durables {
+		if o.concerns(h.Destination) && o.sees(h) {
+			all = append(all, h)
+		}
+	}
+	return pageOf(o, all, func(a, b *holder) int {
+		return cmp.Or(strings.Compare(a.ClientID, b.ClientID), strings.Compare(a.Name, b.Name))
+	}, func(h *holder) operate.Subscription {
+		listed := describeSubscription(h)
+		listed.Selector, listed.Active = asTyped(h.Selector), h.consumer() != nil
+		listed.Waiting, listed.InFlight, listed.StoredBytes = h.cursor.Len(), h.inFlight, s.usage.HolderBytes[h.Holder]
+		if !listed.Active && h.OfflineSince > 0 {
+			listed.OfflineSince = time.UnixMilli(h.OfflineSince).UTC()
+		}
+		return listed
+	})
+}
+
+func describeSubscription(h *holder) operate.Subscription {
+	return operate.Subscription{ClientID: h.ClientID, Name: h.Name, Destination: h.Destination, Selector: h.Selector, NoLocal: h.NoLocal, User: h.User}
+}
+
+var holderKinds = map[state.HolderKind]string{
+	state.Destination: "queue", state.Durable: "subscription", state.Subscriber: "subscriber", state.Schedule: "schedule", state.Branch: "transaction",
+}
+
+func (s *Shard) listHoldings(o *operation) operate.Holdings {
+	var all []*holder
+	for _, h := range s.holders {
+		if h.depth() > 0 && o.sees(h) {
+			all = append(all, h)
+		}
+	}
+	bytes := s.usage.HolderBytes
+	return operate.Holdings{StoredBytes: s.usage.StoredBytes, Page: pageOf(o, all, func(a, b *holder) int {
+		return cmp.Or(cmp.Compare(bytes[b.Holder], bytes[a.Holder]), cmp.Compare(b.depth(), a.depth()), cmp.Compare(a.Holder, b.Holder))
+	}, func(h *holder) operate.Holding {
+		s.learnOldest(h)
+		return operate.Holding{Kind: holderKinds[h.Kind], Destination: h.Destination, ClientID: h.ClientID, Name: h.Name,
+			Messages: h.depth(), StoredBytes: bytes[h.Holder], OldestAge: s.oldestAge(h).Seconds()}
+	})}
+}
+
+// inventory lists what an export covers, each thing after those that it may need.
+func (s *Shard) inventory(o *operation) []operate.Stock {
+	var destinations, subscriptions []operate.Stock
+	for _, h := range inOrder(s.holders) {
+		switch {
+		case h.Destination.Kind.IsTemporary() || !o.concerns(h.Destination) || !o.sees(h):
+		case h.Kind == state.Destination && !isAdvisory(h.Destination):
+			destinations = append(destinations, operate.Stock{Line: operate.Line{Destination: h.Destination}, Depth: h.depth()})
+		case h.Kind == state.Durable:
+			subscriptions = append(subscriptions, operate.Stock{Line: operate.Line{Subscription: new(describeSubscription(h))}, Depth: h.depth()})
+		}
+	}
+	return append(destinations, subscriptions...)
+}
