@@ -10,6 +10,14 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// Slot is one message in one cursor.
+type Slot struct {
+	Number uint64
+	Item   *Item // nil if the message is only in the store
+	Lane   uint8 // higher lanes are served first
+	Stored bool  // the store keeps it for this cursor, so Item can be let go
+}
+
 // Cursor is the messages that wait in one queue or subscription, in lanes of
 // priority. Each is hot, which is in memory, or cold, which is only in the store.
 //
@@ -24,7 +32,7 @@ type Cursor struct {
 }
 
 type lane struct {
-	hot  List
+	hot  List[Slot]
 	cold roaring64.Bitmap
 	// While seekValid, no cold number lies in [seekFrom, seekNext) and seekNext
 	// is cold or none. It saves a walk over hot slots from searching the bitmap for each.
@@ -79,13 +87,12 @@ func (c *Cursor) Bytes() int64 { return c.bytes }
 // PendingBytes returns the memory of the items that wait.
 func (c *Cursor) PendingBytes() int64 { return c.pendingBytes }
 
-// Add puts a new message in.
+// Add puts in a new message that is in memory.
 func (c *Cursor) Add(slot Slot) {
-	if slot.Item != nil {
-		c.memory.Hold(slot.Item)
-		c.bytes += slot.Item.size
-	}
-	c.PutBack(slot)
+	c.memory.Hold(slot.Item)
+	c.bytes += slot.Item.size
+	c.pendingBytes += slot.Item.size
+	c.lane(slot.Lane).hot.Add(slot.Number, slot)
 }
 
 // AddCold puts in new messages that are in the store.
@@ -104,7 +111,7 @@ func (c *Cursor) PutBack(slots ...Slot) {
 			c.pendingBytes += slots[run].Item.size
 		}
 		if run > 0 {
-			l.hot.Add(slots[:run]...)
+			l.hot.merge(slots[:run], func(s Slot) uint64 { return s.Number })
 		} else {
 			l.cold.Add(slots[0].Number)
 			l.seekValid = false
@@ -117,18 +124,19 @@ func (c *Cursor) PutBack(slots ...Slot) {
 // Next returns the first waiting message of a lane whose number is at least from.
 func (c *Cursor) Next(lane uint8, from uint64) (Slot, bool) {
 	l := c.lane(lane)
-	slot, ok := l.hot.Next(from)
-	if cold := l.nextCold(from); cold != none && (!ok || cold < slot.Number) {
-		return Slot{Number: cold, Lane: lane, Stored: true}, true
+	_, hot := l.hot.Next(from)
+	cold := l.nextCold(from)
+	if hot != nil && hot.Number < cold {
+		return *hot, true
 	}
-	return slot, ok
+	return Slot{Number: cold, Lane: lane, Stored: true}, cold != none
 }
 
 // Get returns a waiting message.
 func (c *Cursor) Get(n uint64) (Slot, bool) {
 	for i := range c.lanes {
-		if slot, ok := c.lanes[i].hot.Get(n); ok {
-			return slot, true
+		if slot := c.lanes[i].hot.Get(n); slot != nil {
+			return *slot, true
 		}
 		if c.lanes[i].cold.Contains(n) {
 			return Slot{Number: n, Lane: uint8(i), Stored: true}, true
@@ -175,7 +183,7 @@ func (c *Cursor) Clear() {
 func (c *Cursor) Hot() iter.Seq[Slot] {
 	return func(yield func(Slot) bool) {
 		for i := range c.lanes {
-			for slot := range c.lanes[i].hot.All() {
+			for _, slot := range c.lanes[i].hot.All() {
 				if !yield(*slot) {
 					return
 				}
@@ -228,8 +236,8 @@ func (c *Cursor) Runway(lane uint8, from uint64) (bytes int64, cold uint64, ok b
 // Ahead returns a number that is at least count waiting messages of the lane past from, or else the last one.
 func (c *Cursor) Ahead(lane uint8, from uint64, count int) uint64 {
 	l, ahead := c.lane(lane), from
-	if slots := l.hot.slots; len(slots) > 0 {
-		ahead = max(ahead, slots[min(l.hot.search(from)+count, len(slots)-1)].Number)
+	if cells := l.hot.cells; len(cells) > 0 {
+		ahead = max(ahead, cells[min(l.hot.search(from)+count, len(cells)-1)].number)
 	}
 	if !l.cold.IsEmpty() {
 		n, err := l.cold.Select(l.cold.Rank(from) + uint64(count))
@@ -247,7 +255,7 @@ func (c *Cursor) Shed(bytes int64, pageOut func(Slot)) {
 	for i := 0; i < len(c.lanes) && bytes > 0; i++ {
 		l := &c.lanes[i]
 		for bytes > 0 && l.hot.Len() > 0 {
-			slot, _ := c.Take(l.hot.slots[len(l.hot.slots)-1].Number)
+			slot, _ := c.Take(l.hot.cells[len(l.hot.cells)-1].number)
 			if !slot.Stored {
 				pageOut(slot)
 			}

@@ -8,6 +8,9 @@ import (
 // maxCause bounds the reason for a rejection, which becomes a property of the dead letter.
 const maxCause = 4096
 
+// likelyAcks is about as many acknowledgements as come in one read from a busy client.
+const likelyAcks = 128
+
 // Ack settles a range of a consumer's deliveries as one operation.
 type Ack struct {
 	First, Last Tag // a First of 0 starts at the oldest
@@ -25,11 +28,11 @@ func (c *Consumer) Find(hint Tag, id segment.MessageID) (Tag, bool) {
 	c.session.hub.mu.Lock()
 	defer c.session.hub.mu.Unlock()
 	byHint := id == segment.MessageID{}
-	if d := c.unsettled.get(hint); d != nil && hint <= c.seen && (byHint || d.id == id) {
+	if d := c.unsettled.Get(uint64(hint)); d != nil && hint <= c.seen && (byHint || d.id == id) {
 		return hint, true
 	}
 	if !byHint {
-		for d := range c.unsettled.between(0, c.seen) {
+		for _, d := range c.unsettled.Between(0, uint64(c.seen)) {
 			if d.id.Sequence == id.Sequence && d.id.Producer == id.Producer {
 				return d.tag, true
 			}
@@ -42,7 +45,7 @@ func (c *Consumer) Find(hint Tag, id segment.MessageID) (Tag, bool) {
 func (c *Consumer) Count(first, last Tag) (n int) {
 	c.session.hub.mu.Lock()
 	defer c.session.hub.mu.Unlock()
-	for d := range c.unsettled.between(first, last) {
+	for _, d := range c.unsettled.Between(uint64(first), uint64(last)) {
 		if d.tx == nil {
 			n++
 		}
@@ -72,16 +75,18 @@ func (c *Consumer) settle(ack Ack, reply Reply) {
 	joins := plain && command != nil && command.Consumer == c.id && command.Seq > s.hub.transmitted
 	if !joins {
 		command = &link.Ack{Settlement: link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause}, Awaited: reply != nil}
-	}
-	before := c.unsettled.live
-	for d := range c.unsettled.between(ack.First, ack.Last) {
-		if d.tx == nil {
-			command.Refs = append(command.Refs, d.ref)
-			c.unsettled.remove(d)
+		if plain {
+			command.Refs = make([]link.Ref, 0, min(c.unsettled.Len(), likelyAcks))
 		}
 	}
-	c.unsettled.tidy()
-	c.extend(c.unsettled.live - before)
+	before := c.unsettled.Len()
+	for tag, d := range c.unsettled.Between(uint64(ack.First), uint64(ack.Last)) {
+		if d.tx == nil {
+			command.Refs = append(command.Refs, d.ref)
+			c.unsettled.Remove(tag)
+		}
+	}
+	c.extend(c.unsettled.Len() - before)
 	if !joins {
 		s.hub.submit(request{command: command, session: s, reply: reply})
 		if plain {

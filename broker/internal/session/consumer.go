@@ -6,7 +6,20 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/segment"
 )
+
+// Tag names a delivery. Tags are above zero and grow in the order of dispatch, across consumers.
+type Tag uint64
+
+// delivery is a message that a consumer has and has not settled.
+type delivery struct {
+	tag Tag
+	ref link.Ref
+	id  segment.MessageID
+	tx  *Tx // that has acknowledged it
+}
 
 // AllSeen, given to Consumer.Close, counts every message that was handed out as seen.
 const AllSeen Tag = math.MaxInt64
@@ -29,8 +42,8 @@ type Consumer struct {
 	pull       *link.Pull
 	groups     map[link.Group]bool
 
-	unsettled unsettled
-	seen      Tag // the last delivery that may have reached the application
+	unsettled cursors.List[delivery] // by tag
+	seen      Tag                    // the last delivery that may have reached the application
 	// The prefetch window holds the unsettled messages less the extension,
 	// which stands for those that the client has taken out of its buffer.
 	extension int
@@ -93,7 +106,7 @@ func (c *Consumer) receive(d *link.Delivery) {
 	if d.Message != nil {
 		s.hub.lastTag++
 		o.Tag = s.hub.lastTag
-		c.unsettled.add(delivery{tag: o.Tag, ref: d.Ref, id: d.Message.ID})
+		c.unsettled.Add(uint64(o.Tag), delivery{tag: o.Tag, ref: d.Ref, id: d.Message.ID})
 		c.charged++
 		c.active = true
 		c.noteGroup(d)
@@ -131,7 +144,7 @@ func (c *Consumer) Delivered(count int) {
 }
 
 func (c *Consumer) extend(by int) {
-	c.extension = max(0, min(c.extension+by, c.unsettled.live))
+	c.extension = max(0, min(c.extension+by, c.unsettled.Len()))
 	if !c.owing {
 		c.owing = true
 		c.session.hub.owing = append(c.session.hub.owing, c)
@@ -140,7 +153,7 @@ func (c *Consumer) extend(by int) {
 
 func (c *Consumer) giveCredit() {
 	c.owing = false
-	if credit := c.charged - (c.unsettled.live - c.extension); credit != 0 && !c.closed {
+	if credit := c.charged - (c.unsettled.Len() - c.extension); credit != 0 && !c.closed {
 		c.charged -= credit
 		c.session.hub.post(&link.Credit{Header: link.Header{Conn: c.session.id}, Consumer: c.id, Count: credit})
 	}
@@ -182,7 +195,7 @@ func (c *Consumer) Close(seen Tag, reply Reply) {
 func (c *Consumer) close(seen Tag, reply Reply) {
 	c.closed, c.pull, c.resize = true, nil, nil
 	unsubscribe := &link.Unsubscribe{Consumer: c.id}
-	for d := range c.unsettled.all() {
+	for tag, d := range c.unsettled.All() {
 		if d.tx != nil {
 			unsubscribe.Keep = append(unsubscribe.Keep, d.ref)
 			continue
@@ -190,9 +203,8 @@ func (c *Consumer) close(seen Tag, reply Reply) {
 		if d.tag <= min(seen, c.seen) {
 			unsubscribe.Seen = append(unsubscribe.Seen, d.ref)
 		}
-		c.unsettled.remove(d)
+		c.unsettled.Remove(tag)
 	}
-	c.unsettled.tidy()
 	c.session.hub.submit(request{command: unsubscribe, session: c.session, reply: reply, then: func(bool) {
 		if len(unsubscribe.Keep) == 0 {
 			c.forget()

@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -54,8 +55,8 @@ type Hub struct {
 	handedOver bool
 
 	lastSeq     uint64
-	transmitted uint64 // the last command that a link has been given
-	requests    map[uint64]request
+	transmitted uint64                // the last command that a link has been given
+	requests    cursors.List[request] // by number
 	outbox      []link.Command
 	owing       []*Consumer // whose credit has changed since the last flush
 	unconfirmed int64       // bytes
@@ -79,7 +80,6 @@ func NewHub(options Options) *Hub {
 		sessions:  map[uint64]*Session{},
 		consumers: map[uint64]*Consumer{},
 		branches:  map[string]*Tx{},
-		requests:  map[uint64]request{},
 		emptied:   make(chan struct{}),
 		// A client that reconnects still quotes its old tags, which should stay below the new.
 		lastTag: Tag(time.Now().UnixMicro()) << 4,
@@ -149,7 +149,7 @@ func (h *Hub) newID() uint64 {
 func (h *Hub) submit(r request) {
 	h.lastSeq++
 	*r.command.Head() = link.Header{Seq: h.lastSeq, Conn: r.session.id}
-	h.requests[h.lastSeq] = r
+	h.requests.Add(h.lastSeq, r)
 	h.unconfirmed += int64(r.bytes)
 	r.session.charge(r, 1)
 	r.session.openAck = nil
@@ -206,11 +206,10 @@ func (h *Hub) receive(events link.Events) {
 }
 
 func (h *Hub) finish(result link.Result) {
-	r, ok := h.requests[result.Seq]
+	r, ok := h.requests.Remove(result.Seq)
 	if !ok {
 		return
 	}
-	delete(h.requests, result.Seq)
 	h.unconfirmed -= int64(r.bytes)
 	r.session.charge(r, -1)
 	if result.Err != nil {

@@ -31,7 +31,7 @@ func overLimit(what string, limit int) *link.Error {
 // admit waits until the session may make another request, and reports whether
 // it is still open. The wait is what slows a client that outruns the broker.
 func (s *Session) admit(reply Reply) bool {
-	s.waitWhile(func() bool { return s.requests >= maxRequests || len(s.outputs) >= maxOutputs })
+	s.waitWhile(func() bool { return s.requests >= maxRequests || s.outputs.Len() >= maxOutputs })
 	if s.connect == nil && !s.closed {
 		s.answer(reply, nil, link.Errorf(link.Invalid, "the connection has not logged in"))
 		return false

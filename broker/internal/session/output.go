@@ -52,7 +52,7 @@ func (s *Session) Next(batch []Output) []Output {
 	s.release(s.taken)
 	s.taken = 0
 	for len(batch) == 0 {
-		if len(s.outputs) == 0 {
+		if s.outputs.Len() == 0 {
 			if s.ended {
 				return nil
 			}
@@ -67,9 +67,8 @@ func (s *Session) Next(batch []Output) []Output {
 }
 
 func (s *Session) take(batch []Output) []Output {
-	n := 0
-	for ; n < len(s.outputs) && s.taken < maxTake; n++ {
-		o := &s.outputs[n]
+	for n := s.lastOutput - uint64(s.outputs.Len()) + 1; n <= s.lastOutput && s.taken < maxTake; n++ {
+		o, _ := s.outputs.Remove(n)
 		switch {
 		case o.Consumer == nil:
 		case o.Consumer.closed:
@@ -79,11 +78,8 @@ func (s *Session) take(batch []Output) []Output {
 			s.taken += o.Message.Size()
 			o.Consumer.handedOut(o.Tag)
 		}
-		batch = append(batch, *o)
+		batch = append(batch, o)
 	}
-	rest := copy(s.outputs, s.outputs[n:])
-	clear(s.outputs[rest:])
-	s.outputs = s.outputs[:rest]
 	return batch
 }
 
@@ -107,7 +103,7 @@ func (s *Session) release(bytes int) {
 func (s *Session) Emit(reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	s.waitWhile(func() bool { return len(s.outputs) >= maxOutputs })
+	s.waitWhile(func() bool { return s.outputs.Len() >= maxOutputs })
 	if !s.closed {
 		s.answer(reply, nil, nil)
 	}
@@ -129,7 +125,8 @@ func (s *Session) output(o Output) {
 	if s.ended {
 		return
 	}
-	if s.outputs = append(s.outputs, o); len(s.outputs) == 1 {
+	s.lastOutput++
+	if s.outputs.Add(s.lastOutput, o); s.outputs.Len() == 1 {
 		s.ready.Signal()
 	}
 }

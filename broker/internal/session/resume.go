@@ -48,8 +48,8 @@ func (h *Hub) detach() {
 // giveUpVolatile confirms the non-persistent sends that a crashed owner was
 // given. It may have delivered them, and they may be lost but never doubled.
 func (h *Hub) giveUpVolatile() {
-	for _, seq := range slices.Sorted(maps.Keys(h.requests)) {
-		if seq <= h.transmitted && isVolatile(h.requests[seq].command) {
+	for seq, r := range h.requests.Between(0, h.transmitted) {
+		if isVolatile(r.command) {
 			h.finish(link.Result{Seq: seq})
 		}
 	}
@@ -72,10 +72,9 @@ func isVolatile(command link.Command) bool {
 func (h *Hub) resume() link.Commands {
 	batch := link.Commands{Resume: &link.Resume{High: h.lastSeq}}
 	acknowledged := map[uint64][]link.Ref{}
-	for _, seq := range slices.Sorted(maps.Keys(h.requests)) {
-		command := h.requests[seq].command
-		batch.List = append(batch.List, command)
-		if ack, ok := command.(*link.Ack); ok {
+	for _, r := range h.requests.All() {
+		batch.List = append(batch.List, r.command)
+		if ack, ok := r.command.(*link.Ack); ok {
 			acknowledged[ack.Consumer] = append(acknowledged[ack.Consumer], ack.Refs...)
 		}
 	}
@@ -117,7 +116,7 @@ func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnec
 			Active:    c.active,
 			Stopped:   c.closed || c.browsedAll,
 		}
-		for d := range c.unsettled.all() {
+		for _, d := range c.unsettled.All() {
 			resumed.Held = append(resumed.Held, d.ref)
 		}
 		if c.subscribe.Browser {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -36,12 +37,13 @@ type Session struct {
 	openAck     *link.Ack      // the latest command, if more acknowledgements can still join it
 	room        sync.Cond
 
-	outputs   []Output
-	ready     sync.Cond
-	unflushed int // bytes of deliveries that count against the link's window
-	taken     int // of those, what Next last returned
-	flushed   int // bytes that the shard has yet to hear are out of the window
-	farewell  *link.Error
+	outputs    cursors.List[Output]
+	lastOutput uint64
+	ready      sync.Cond
+	unflushed  int // bytes of deliveries that count against the link's window
+	taken      int // of those, what Next last returned
+	flushed    int // bytes that the shard has yet to hear are out of the window
+	farewell   *link.Error
 }
 
 // Open starts a session. It costs the shard nothing until Connect, and must be closed.

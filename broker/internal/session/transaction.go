@@ -113,7 +113,7 @@ func (tx *Tx) enlist(c *Consumer, ack Ack) *link.Error {
 		return errFinished
 	}
 	e := enlisted{consumer: c, Settlement: link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause}}
-	for d := range c.unsettled.between(ack.First, ack.Last) {
+	for _, d := range c.unsettled.Between(uint64(ack.First), uint64(ack.Last)) {
 		if d.tx == nil {
 			d.tx = tx
 			e.tags, e.Refs = append(e.tags, d.tag), append(e.Refs, d.ref)
@@ -171,7 +171,7 @@ func (s *Session) commit(tx *Tx, command *link.Commit, reply Reply) {
 			if command.XID != "" {
 				tx.prepared = append(tx.prepared, preparedDelivery{c, *d})
 			}
-			c.unsettled.remove(d)
+			c.unsettled.Remove(uint64(d.tag))
 		})
 		if len(tx.prepared) == 0 {
 			tx.forget()
@@ -239,9 +239,8 @@ func (tx *Tx) release(each func(*Consumer, *delivery)) {
 	for _, e := range tx.acks {
 		c := e.consumer
 		for _, tag := range e.tags {
-			each(c, c.unsettled.get(tag))
+			each(c, c.unsettled.Get(uint64(tag)))
 		}
-		c.unsettled.tidy()
 		c.extend(-len(e.tags))
 		if c.closed && !c.session.closed && !slices.Contains(closed, c) {
 			closed = append(closed, c)

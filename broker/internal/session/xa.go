@@ -86,7 +86,7 @@ func (s *Session) Decide(xid string, commit bool, reply Reply) {
 		for _, p := range tx.prepared {
 			if c := p.consumer; c.session == s && !c.closed {
 				p.delivery.tx = nil
-				c.unsettled.add(p.delivery)
+				c.unsettled.Add(uint64(p.delivery.tag), p.delivery)
 				c.extend(0)
 			}
 		}

@@ -44,7 +44,7 @@ type attachment struct {
 	consumer *consumer
 	holder   *holder
 	serial   uint64 // its place in the holder's order of turns
-	flights  cursors.List
+	flights  cursors.List[cursors.Slot]
 	// Invariant: no waiting message below a lane's position is for this
 	// consumer, so each is judged once however deep the backlog. Whatever could
 	// change a verdict rewinds the position.
@@ -322,6 +322,9 @@ func (s *Shard) send(c *consumer, d link.Delivery) {
 		c.charged++
 		c.conn.unflushed += d.Message.Size()
 	}
-	events := &c.conn.instance.events
-	events.Deliveries = append(events.Deliveries, d)
+	in := c.conn.instance
+	if in.events.Deliveries == nil {
+		in.events.Deliveries = make([]link.Delivery, 0, in.lastDeliveries+in.lastDeliveries/4+1)
+	}
+	in.events.Deliveries = append(in.events.Deliveries, d)
 }

@@ -259,7 +259,7 @@ func (a *attachment) wants(slot cursors.Slot) bool {
 func (s *Shard) deliver(a *attachment, slot cursors.Slot) {
 	h, m := a.holder, slot.Item.Message
 	h.cursor.Take(slot.Number)
-	a.flights.Add(slot)
+	a.flights.Add(slot.Number, slot)
 	h.inFlight++
 	h.served, h.oldest = a.serial, max(h.oldest, slot.Item.Since.UnixMilli())
 	d := link.Delivery{

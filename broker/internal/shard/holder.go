@@ -78,7 +78,7 @@ func (h *holder) isVM() bool {
 // dropHolder ends a holder that has no consumers, with all its messages.
 func (s *Shard) dropHolder(h *holder) {
 	for _, a := range h.keepers {
-		for slot := range a.flights.All() {
+		for _, slot := range a.flights.All() {
 			h.cursor.Release(slot)
 		}
 		delete(a.consumer.attachments, h.Holder)
@@ -170,8 +170,8 @@ func (h *holder) find(number uint64) (cursors.Slot, bool) {
 		return slot, true
 	}
 	for _, a := range h.attachments() {
-		if slot, ok := a.flights.Get(number); ok {
-			return slot, true
+		if slot := a.flights.Get(number); slot != nil {
+			return *slot, true
 		}
 	}
 	return cursors.Slot{}, false
@@ -196,7 +196,7 @@ func (h *holder) numbers(flights bool) []*roaring64.Bitmap {
 	}
 	if flights {
 		for _, a := range h.attachments() {
-			for slot := range a.flights.All() {
+			for _, slot := range a.flights.All() {
 				lanes[min(int(slot.Lane), len(lanes)-1)].Add(slot.Number)
 			}
 		}

@@ -75,7 +75,7 @@ func (s *Shard) promiseArrivals(h *holder) {
 func (s *Shard) settleHorizon(h *holder) {
 	through := h.horizon.doubt
 	for _, a := range h.attachments() {
-		for slot := range a.flights.All() {
+		for _, slot := range a.flights.All() {
 			through = max(through, slot.Number)
 		}
 	}

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"log/slog"
 	"time"
 
@@ -12,14 +13,15 @@ import (
 
 // instance is a broker process, as the shard knows it through its link.
 type instance struct {
-	name        string
-	linked      bool
-	generation  uint64 // of the link; answers meant for an older one are dropped
-	connections map[uint64]*connection
-	consumers   map[uint64]*consumer
-	events      link.Events
-	backlog     []link.Command // kept while a new owner waits for the other instances
-	grace       timer
+	name           string
+	linked         bool
+	generation     uint64 // of the link; answers meant for an older one are dropped
+	connections    map[uint64]*connection
+	consumers      map[uint64]*consumer
+	events         link.Events
+	lastDeliveries int            // how many the last events had, as a guess at the next
+	backlog        []link.Command // kept while a new owner waits for the other instances
+	grace          timer
 
 	// The commands up to high have taken effect, but for the holes: those that
 	// are held or unfinished, and those that failed and may yet be sent again.
@@ -40,7 +42,7 @@ func (in *instance) takeEvents() (link.Events, bool) {
 	events := in.events
 	some := len(events.Done)+len(events.Results)+len(events.Deliveries)+len(events.Evictions) > 0 || events.HandedOver
 	if some {
-		in.events = link.Events{}
+		in.events, in.lastDeliveries = link.Events{}, cmp.Or(len(events.Deliveries), in.lastDeliveries)
 	}
 	return events, some && in.linked
 }

@@ -108,7 +108,7 @@ func (s *Shard) shed(h *holder, bytes int64) {
 // shedFlights lets go of the messages that consumers have, if they are stored or pageOut is set.
 func (s *Shard) shedFlights(h *holder, pageOut bool) {
 	for _, a := range h.attachments() {
-		for slot := range a.flights.All() {
+		for _, slot := range a.flights.All() {
 			if slot.Item != nil && (slot.Stored || pageOut) {
 				s.letGo(h, slot)
 			}

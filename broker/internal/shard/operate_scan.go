@@ -46,7 +46,10 @@ func (sp span) first(count int) *roaring64.Bitmap {
 	}
 	if sp.flights {
 		for _, a := range h.attachments() {
-			collect(a.flights.Next)
+			collect(func(from uint64) (cursors.Slot, bool) {
+				number, slot := a.flights.Next(from)
+				return cursors.Slot{Number: number}, slot != nil
+			})
 		}
 	}
 	return numbers
@@ -196,7 +199,7 @@ func (s *Shard) describeEntries(h *holder, entries []segment.Entry) []operate.Me
 		m := operate.Describe(forwarded(e.Message, h.source(e.Message)))
 		m.Deliveries = h.counts[e.Number]
 		for _, a := range h.attachments() {
-			if _, held := a.flights.Get(e.Number); held {
+			if a.flights.Get(e.Number) != nil {
 				m.HeldBy = a.consumer.ID
 				break
 			}

@@ -143,7 +143,7 @@ func (s *Shard) claim(c *consumer, ref link.Ref) {
 		return
 	}
 	if slot, ok := h.cursor.Take(ref.Number); ok {
-		c.attachmentTo(h).flights.Add(slot)
+		c.attachmentTo(h).flights.Add(slot.Number, slot)
 		h.inFlight++
 	}
 }

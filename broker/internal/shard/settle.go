@@ -31,15 +31,14 @@ func (s *Shard) checkSettlements(conn *connection, settlements []link.Settlement
 	for _, settlement := range settlements {
 		c := conn.instance.consumers[settlement.Consumer]
 		for _, ref := range settlement.Refs {
-			var slot cursors.Slot
-			held := c != nil && c.attachments[ref.Holder] != nil
-			if held {
-				slot, held = c.attachments[ref.Holder].flights.Get(ref.Number)
+			var slot *cursors.Slot
+			if c != nil && c.attachments[ref.Holder] != nil {
+				slot = c.attachments[ref.Holder].flights.Get(ref.Number)
 			}
-			if !held && !ref.Volatile && s.holders[ref.Holder] != nil {
+			if slot == nil && !ref.Volatile && s.holders[ref.Holder] != nil {
 				return false, link.Errorf(link.RolledBack, "the transaction was rolled back: a message that it consumed has gone to another consumer")
 			}
-			stored = stored || slot.Stored
+			stored = stored || slot != nil && slot.Stored
 		}
 	}
 	return stored, nil
@@ -47,10 +46,13 @@ func (s *Shard) checkSettlements(conn *connection, settlements []link.Settlement
 
 // land takes a message out of flight.
 func (c *consumer) land(ref link.Ref) (*holder, cursors.Slot, bool) {
-	if c == nil || c.attachments[ref.Holder] == nil {
+	var a *attachment
+	if c != nil {
+		a = c.attachments[ref.Holder]
+	}
+	if a == nil {
 		return nil, cursors.Slot{}, false
 	}
-	a := c.attachments[ref.Holder]
 	slot, ok := a.flights.Remove(ref.Number)
 	if ok {
 		a.holder.inFlight--
@@ -89,7 +91,7 @@ func (s *Shard) consume(h *holder, slot cursors.Slot, consumerID string) {
 func (s *Shard) giveBack(a *attachment, verdict func(number uint64) (back, seen bool)) {
 	h := a.holder
 	var slots, seenSlots []cursors.Slot
-	for slot := range a.flights.All() {
+	for _, slot := range a.flights.All() {
 		if back, seen := verdict(slot.Number); back {
 			if slots = append(slots, *slot); seen {
 				seenSlots = append(seenSlots, *slot)

@@ -137,7 +137,7 @@ func (s *Shard) rollBackBranch(b *branch, decider *connection) {
 			continue
 		}
 		if c := l.consumer; c != nil && c.conn == decider && !c.stopped {
-			c.attachmentTo(h).flights.Add(l.slot)
+			c.attachmentTo(h).flights.Add(l.slot.Number, l.slot)
 			continue
 		}
 		h.inFlight--
