@@ -142,7 +142,15 @@ func TestMap(t *testing.T) {
 }
 
 func TestDecompressionHasALimit(t *testing.T) {
-	bomb := &segment.Message{Encoding: segment.JMSText, Compressed: true, Body: []byte(deflate(make([]byte, MaxDecompressed+1)))}
+	// Repeating a block is quicker than compressing it all, and the limit comes before the missing checksum.
+	var block bytes.Buffer
+	w := zlib.NewWriter(&block)
+	if _, err := w.Write(make([]byte, 1<<20)); err != nil || w.Flush() != nil {
+		t.Fatal(err)
+	}
+	const headerSize = 2
+	stream := append(block.Bytes(), bytes.Repeat(block.Bytes()[headerSize:], MaxDecompressed>>20+1)...)
+	bomb := &segment.Message{Encoding: segment.JMSText, Compressed: true, Body: stream}
 	if _, _, err := Plain(bomb); err == nil || !strings.Contains(err.Error(), "bytes in a decompressed body") {
 		t.Errorf("got %v", err)
 	}
