@@ -34,6 +34,8 @@ type commands struct {
 	Inspect inspectCommand `cmd:"" help:"Verify a store and list what it holds, without changing it."`
 	Repair  repairCommand  `cmd:"" help:"Show what a damaged store has lost and, if you agree, go on without it."`
 	Version versionCommand `cmd:"" help:"Print the version."`
+
+	Operator operatorCommands `embed:"" group:"Operator commands, for any instance's HTTP address:"`
 }
 
 // Stdio is a command's standard streams.

@@ -37,7 +37,7 @@ func (a *API) guard(route route) http.Handler {
 				return invalid("this route has no parameter %.100q", name)
 			case len(values) > 1:
 				return invalid("the parameter %s is given twice", name)
-			case values[0] == "" && r.Method != http.MethodGet:
+			case strings.TrimSpace(values[0]) == "" && r.Method != http.MethodGet:
 				return invalid("the parameter %s is empty", name) // as from an unset variable, and it must not mean all
 			}
 		}

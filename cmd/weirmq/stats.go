@@ -1,0 +1,230 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// operatorCommands work through the HTTP API of any instance.
+type operatorCommands struct {
+	Trace   traceCommand   `cmd:"" help:"Print a message's story as a timeline."`
+	Explain explainCommand `cmd:"" help:"Show where a message would go, without sending it."`
+	Why     whyCommand     `cmd:"" help:"Say why a destination's messages are waiting."`
+
+	Stats         statsCommand         `cmd:"" help:"Show the cluster's totals and its destinations."`
+	Consumers     consumersCommand     `cmd:"" help:"List consumers."`
+	Routes        routesCommand        `cmd:"" help:"List the routes with their traffic."`
+	Subscriptions subscriptionsCommand `cmd:"" help:"List durable subscriptions."`
+	Instances     instancesCommand     `cmd:"" help:"List the instances."`
+	Usage         usageCommand         `cmd:"" help:"Show what keeps the bucket's bytes."`
+
+	Browse browseCommand `cmd:"" help:"List messages without consuming them."`
+	Purge  purgeCommand  `cmd:"" help:"Delete waiting messages."`
+	Move   moveCommand   `cmd:"" help:"Move waiting messages to another destination."`
+	Retry  retryCommand  `cmd:"" help:"Move dead letters back to where they came from."`
+	Delete deleteCommand `cmd:"" help:"Delete a destination, a durable subscription or one message."`
+	Export exportCommand `cmd:"" help:"Write messages and durable subscriptions as JSON Lines."`
+	Import importCommand `cmd:"" help:"Add what an export holds."`
+}
+
+type listFlags struct {
+	Limit uint     `default:"100" placeholder:"N" help:"How many to list, or 0 for all (default 100)."`
+	API   apiFlags `embed:""`
+}
+
+type statsCommand struct {
+	Destination string    `arg:"" optional:"" help:"A name or pattern, such as orders.> or topic://news."`
+	Sort        string    `enum:"name,waiting,age,enqueued,stored" default:"name" help:"name, waiting, age, enqueued or stored."`
+	List        listFlags `embed:""`
+}
+
+type overview struct {
+	BrokerName, StoreTrouble, Warning                              string
+	Instances, Connections, Waiting, InFlight, Scheduled, Prepared int
+	Unrouted                                                       int
+	MemoryUsed, MemoryLimit, StoredBytes                           size
+	Costs                                                          []struct {
+		Class string
+		Total float64
+	}
+}
+
+type destinationFigures struct {
+	Destination                                                    string
+	Waiting, InFlight, Consumers, Enqueued, Dequeued, DeadLettered int
+	OldestAgeSeconds                                               age
+	BlockedProducers                                               map[string]int
+}
+
+func (c *statsCommand) Run(ctx context.Context, stdio Stdio) error {
+	api := &c.List.API
+	var o overview
+	totals, err := api.get(ctx, "overview", nil, &o)
+	if err != nil {
+		return err
+	}
+	all, err := readListing[destinationFigures](ctx, api, "destinations", query("destination", c.Destination, "sort", c.Sort), c.List.Limit)
+	if err != nil {
+		return err
+	}
+	return api.show(stdio.Out, map[string]any{"overview": totals, "destinations": all}, func(r *report) {
+		o.describe(r)
+		r.line("")
+		all.tabulate(r, "destination", "DESTINATION,WAITING,IN FLIGHT,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,DEAD,BLOCKED", func(d destinationFigures) []any {
+			var blocked []string
+			for _, limit := range slices.Sorted(maps.Keys(d.BlockedProducers)) {
+				blocked = append(blocked, fmt.Sprintf("%d by %s", d.BlockedProducers[limit], limit))
+			}
+			return []any{d.Destination, d.Waiting, d.InFlight, d.OldestAgeSeconds, d.Consumers, d.Enqueued, d.Dequeued, d.DeadLettered, strings.Join(blocked, ", ")}
+		})
+	})
+}
+
+func (o *overview) describe(r *report) {
+	r.line("Broker    %s: %s, %s", o.BrokerName, count(o.Instances, "instance"), count(o.Connections, "connection"))
+	r.line("Messages  %d waiting, %d in flight, %d scheduled, %d dropped for want of a target", o.Waiting, o.InFlight, o.Scheduled, o.Unrouted)
+	r.line("Memory    %s of %s", o.MemoryUsed, o.MemoryLimit)
+	var costs []string
+	for _, c := range o.Costs {
+		costs = append(costs, fmt.Sprintf("$%.2f on %s", c.Total, c.Class))
+	}
+	r.line("Bucket    %s; a month at this rate costs %s", o.StoredBytes, strings.Join(costs, " or "))
+	if o.Prepared > 0 {
+		r.line("Prepared  %s", count(o.Prepared, "transaction"))
+	}
+	for _, warning := range []string{o.StoreTrouble, o.Warning} {
+		if warning != "" {
+			r.line("Warning   %s", warning)
+		}
+	}
+}
+
+// printListing is all that a command does that only lists.
+func printListing[T any](ctx context.Context, stdio Stdio, f *listFlags, noun, destination, heading string, row func(T) []any) error {
+	all, err := readListing[T](ctx, &f.API, noun+"s", query("destination", destination), f.Limit)
+	if err != nil {
+		return err
+	}
+	return f.API.show(stdio.Out, all, func(r *report) { all.tabulate(r, noun, heading, row) })
+}
+
+type consumersCommand struct {
+	Destination string    `arg:"" optional:"" help:"A name or pattern."`
+	List        listFlags `embed:""`
+}
+
+func (c *consumersCommand) Run(ctx context.Context, stdio Stdio) error {
+	type consumer struct {
+		ID, Destination, Selector, ClientID, User, Protocol, Remote string
+		Prefetch, InFlight                                          int
+	}
+	return printListing(ctx, stdio, &c.List, "consumer", c.Destination, "DESTINATION,CONSUMER,CLIENT,USER,FROM,IN FLIGHT,PREFETCH,SELECTOR", func(c consumer) []any {
+		return []any{c.Destination, c.ID, c.ClientID, c.User, c.Protocol + " " + c.Remote, c.InFlight, c.Prefetch, shorten(c.Selector, 80)}
+	})
+}
+
+type routesCommand struct {
+	List listFlags `embed:""`
+}
+
+func (c *routesCommand) Run(ctx context.Context, stdio Stdio) error {
+	type route struct {
+		From, To, Rule, Selector string
+		Passed, Refused          uint64
+	}
+	return printListing(ctx, stdio, &c.List, "route", "", "FROM,TO,RULE,PASSED,REFUSED,SELECTOR", func(r route) []any {
+		return []any{r.From, r.To, r.Rule, r.Passed, r.Refused, r.Selector}
+	})
+}
+
+type subscriptionsCommand struct {
+	Topic string    `arg:"" optional:"" help:"A topic or pattern, such as topic://news."`
+	List  listFlags `embed:""`
+}
+
+func (c *subscriptionsCommand) Run(ctx context.Context, stdio Stdio) error {
+	type subscription struct {
+		ClientID, Name, Destination, Selector string
+		Active                                bool
+		OfflineSince                          time.Time
+		Waiting, InFlight                     int
+	}
+	topic := c.Topic
+	if topic != "" && !strings.Contains(topic, "://") && !strings.HasPrefix(topic, "/topic/") {
+		topic = "topic://" + topic
+	}
+	return printListing(ctx, stdio, &c.List, "subscription", topic, "CLIENT ID,SUBSCRIPTION,TOPIC,STATE,WAITING,IN FLIGHT,SELECTOR", func(s subscription) []any {
+		state := choose(s.Active, "active", "offline")
+		if !s.OfflineSince.IsZero() {
+			state += " since " + s.OfflineSince.Format(time.RFC3339)
+		}
+		return []any{s.ClientID, s.Name, s.Destination, state, s.Waiting, s.InFlight, shorten(s.Selector, 80)}
+	})
+}
+
+type instancesCommand struct {
+	API apiFlags `embed:""`
+}
+
+func (c *instancesCommand) Run(ctx context.Context, stdio Stdio) error {
+	var page struct {
+		Items []struct {
+			ID, Address, Version, ConfigDigest, Problem string
+			Owner                                       bool
+			Started                                     time.Time
+			Connections                                 int
+		}
+	}
+	answer, err := c.API.get(ctx, "instances", nil, &page)
+	if err != nil {
+		return err
+	}
+	return c.API.show(stdio.Out, answer, func(r *report) {
+		var rows [][]any
+		for _, in := range page.Items {
+			rows = append(rows, []any{in.ID, choose(in.Owner, "owner", "follower"), in.Address, in.Version,
+				in.Started.UTC().Format(time.RFC3339), in.Connections, shorten(in.ConfigDigest, 16), in.Problem})
+		}
+		r.table("INSTANCE,ROLE,PEER ADDRESS,VERSION,STARTED,CONNECTIONS,CONFIGURATION,PROBLEM", rows)
+	})
+}
+
+type usageCommand struct {
+	Limit uint     `default:"100" placeholder:"N" help:"How many of the largest to list, up to 1000 (default 100)."`
+	API   apiFlags `embed:""`
+}
+
+func (c *usageCommand) Run(ctx context.Context, stdio Stdio) error {
+	var usage struct {
+		StoredBytes size
+		Total       int
+		Items       []struct {
+			Kind, Destination, ClientID, Name string
+			Messages                          int
+			StoredBytes                       size
+			OldestAgeSeconds                  age
+		}
+	}
+	answer, err := c.API.get(ctx, "usage", query("limit", strconv.Itoa(pageSize(c.Limit, 0))), &usage)
+	if err != nil {
+		return err
+	}
+	return c.API.show(stdio.Out, answer, func(r *report) {
+		r.line("The bucket holds %s. Shares are as of the last checkpoint.", usage.StoredBytes)
+		var rows [][]any
+		for _, h := range usage.Items {
+			rows = append(rows, []any{h.Kind, h.Destination, strings.TrimSpace(h.ClientID + " " + h.Name), h.Messages, h.StoredBytes, h.OldestAgeSeconds})
+		}
+		if len(rows) > 0 {
+			r.table("KIND,DESTINATION,NAME,MESSAGES,STORED,OLDEST", rows)
+		}
+		if usage.Total > len(rows) {
+			r.line("These are the largest %d of %d.", len(rows), usage.Total)
+		}
+	})
+}
