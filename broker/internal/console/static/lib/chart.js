@@ -3,7 +3,6 @@
 import { svg } from "./dom.js";
 
 const HEIGHT = 30;
-const LEAST_SLOTS = 15;
 
 /** @import { Tone } from "./widgets.js" */
 
@@ -13,7 +12,7 @@ const LEAST_SLOTS = 15;
  */
 export function sparkline(...series) {
   const top = Math.max(1, ...series.flatMap(([, values]) => values));
-  const width = Math.max(LEAST_SLOTS, ...series.map(([, values]) => values.length - 1));
+  const width = Math.max(1, ...series.map(([, values]) => values.length - 1));
   const lines = series.filter(([, values]) => values.length > 1).map(([tone, values]) => {
     const left = width - values.length + 1;
     const points = values.map((value, i) => `${left + i},${(HEIGHT - 1 - (value / top) * (HEIGHT - 4)).toFixed(1)}`).join(" ");

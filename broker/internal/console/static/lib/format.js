@@ -17,10 +17,14 @@ export function counted(n, noun) {
   return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 }
 
-/** @param {number | undefined} perSecond unknown until two readings have been made */
-export function rate(perSecond) {
-  if (perSecond === undefined) return "–";
-  return perSecond > 0 && perSecond < 10 ? tenths.format(perSecond) : count(perSecond);
+/** @param {number} n events a second */
+export function rate(n) {
+  return n > 0 && n < 10 ? tenths.format(n) : count(n);
+}
+
+/** @param {number | undefined} n unknown until two readings have been made */
+export function perSecond(n) {
+  return n === undefined ? "…" : `${rate(n)}/s`;
 }
 
 /** @param {number} n */

@@ -3,66 +3,51 @@
 /** How many readings a chart shows. */
 const READINGS = 60;
 
-// In milliseconds. Readings closer together give wild rates, and after a longer pause old ones would pass for recent.
-const SHORTEST_GAP = 1000;
-const LONGEST_GAP = 30_000;
+/** How many readings a rate looks back, which evens out slow traffic. */
+const SMOOTHING = 3;
 
-/** The latest readings of named figures. Names that a reading lacks are forgotten. */
+// In seconds. Readings closer together give wild rates, and after a longer pause old ones would pass for recent.
+const SHORTEST_GAP = 1;
+const LONGEST_GAP = 30;
+
+/** The latest readings of named figures. */
 export class History {
-  /** @type {number[]} */
-  #times = [];
-  /** @type {Map<string, number[]>} */
-  #values = new Map();
+  /** @type {Map<string, {time: number, value: number}[]>} */
+  #series = new Map();
 
   /** @param {Iterable<[string, number]>} figures */
   record(figures) {
-    const now = performance.now();
-    const gap = now - (this.#times.at(-1) ?? -Infinity);
-    if (gap < SHORTEST_GAP) return;
-    const earlier = gap > LONGEST_GAP ? undefined : this.#values;
-    keep(this.#times, now);
-    this.#values = new Map();
-    for (const [name, value] of figures) this.#values.set(name, keep(earlier?.get(name) ?? [], value));
+    const time = performance.now() / 1000;
+    /** @param {{time: number}[]} readings */
+    const age = (readings) => time - (readings.at(-1)?.time ?? -Infinity);
+    for (const [name, readings] of this.#series) {
+      if (age(readings) > LONGEST_GAP) this.#series.delete(name);
+    }
+    for (const [name, value] of figures) {
+      const readings = this.#series.get(name) ?? [];
+      if (age(readings) >= SHORTEST_GAP) this.#series.set(name, [...readings, { time, value }].slice(-READINGS));
+    }
   }
 
   /** @param {string} name */
   levels(name) {
-    return this.#values.get(name) ?? [];
+    return (this.#series.get(name) ?? []).map(({ value }) => value);
   }
 
   /**
-   * Returns how fast a total grew, per second, up to each reading. Each rate spans
-   * a few readings, which evens out slow traffic. Totals start again when the owner changes.
+   * Returns how fast a total grew, per second, up to each reading but the first.
    * @param {string} name
    */
   rates(name) {
-    return this.levels(name).slice(1).map((_, i) => this.#rateAt(name, i + 1));
+    const readings = this.#series.get(name) ?? [];
+    return readings.slice(1).map((to, i) => {
+      const from = readings[Math.max(0, i + 1 - SMOOTHING)];
+      return Math.max(0, to.value - from.value) / (to.time - from.time); // totals start again when the owner changes
+    });
   }
 
   /** @param {string} name */
   rate(name) {
-    const last = this.levels(name).length - 1;
-    return last > 0 ? this.#rateAt(name, last) : undefined;
+    return this.rates(name).at(-1);
   }
-
-  /**
-   * @param {string} name
-   * @param {number} end
-   */
-  #rateAt(name, end) {
-    const totals = this.levels(name);
-    const start = Math.max(0, end - 3);
-    const skipped = this.#times.length - totals.length;
-    const seconds = (this.#times[skipped + end] - this.#times[skipped + start]) / 1000;
-    return Math.max(0, totals[end] - totals[start]) / seconds;
-  }
-}
-
-/**
- * @param {number[]} values
- * @param {number} value
- */
-function keep(values, value) {
-  if (values.push(value) > READINGS) values.shift();
-  return values;
 }

@@ -2,7 +2,7 @@
 
 import { get, Refusal } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
-import { count, counted } from "../lib/format.js";
+import { count, counted, time } from "../lib/format.js";
 import { card, empty, problem, searchBox } from "../lib/widgets.js";
 import { askToDelete, askToPurge, askToRetry } from "./changes.js";
 import { isDeadLetter, messageRow } from "./message.js";
@@ -19,8 +19,8 @@ const PAGE = 25;
 export function browser(source, name, refresh) {
   const list = h("div", {}, empty("Reading…", ""));
   const search = searchBox("Selector, such as region = 'eu'", null);
-  const retry = h("button", { hidden: true, onclick: () => askToRetry(source, name, { selector }, changed) }, "Retry…");
-  const purge = h("button", { class: "danger", onclick: () => askToPurge(source, name, selector, changed) }, "Purge…");
+  const retry = h("button", { hidden: true, onclick: () => askToRetry(source, name, { selector: meant() }, changed) }, "Retry…");
+  const purge = h("button", { class: "danger", onclick: () => askToPurge(source, name, meant(), changed) }, "Purge…");
   const form = h("form", { class: "inline", onsubmit: browse }, search, h("button", {}, "Browse"));
 
   let selector = "";
@@ -28,6 +28,11 @@ export function browser(source, name, refresh) {
   let trail = [];
   let reading = new AbortController();
   let wasEmpty = false;
+
+  /** A selector that is typed but not yet browsed for must narrow a change too. */
+  function meant() {
+    return search.value.trim() || selector;
+  }
 
   /** @param {Event} event */
   function browse(event) {
@@ -65,7 +70,7 @@ export function browser(source, name, refresh) {
       h("button", { class: "danger", onclick: () => askToDelete(source, name, message.id ?? "", changed) }, "Delete this one…"),
     ]));
     redraw(list, rows.length > 0 ? rows : nothing(Boolean(next)),
-      depth > 0 && h("div", { class: "pager" }, `${count(rows.length)} of ${counted(depth, "message")}, oldest first`,
+      depth > 0 && h("div", { class: "pager" }, `${count(rows.length)} of ${counted(depth, "message")}, oldest first, as of ${time(Date.now())}`,
         h("button", { disabled: trail.length === 0, onclick: () => turnTo(trail.slice(0, -1)) }, "Previous"),
         h("button", { disabled: !next, onclick: () => next && turnTo([...trail, next]) }, "Next")));
   }

@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { meter, sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
-import { bytes, count, duration, rate } from "../lib/format.js";
+import { bytes, count, duration, perSecond } from "../lib/format.js";
 import { address, split } from "../lib/links.js";
 import { Pager, table } from "../lib/table.js";
 import { badge, card, empty, heading, notice, tile } from "../lib/widgets.js";
@@ -78,8 +78,8 @@ function figureTiles(d) {
   return [
     tile("Waiting", count(d.waiting), d.oldestAgeSeconds ? `the oldest for ${duration(d.oldestAgeSeconds)}` : `${count(d.inFlight)} in flight`,
       sparkline(["warn", readings.levels(`waiting ${destination}`)])),
-    tile("Messages in", `${rate(readings.rate(`in ${destination}`))}/s`, `${count(d.enqueued)} in all`, sparkline(["in", readings.rates(`in ${destination}`)])),
-    tile("Messages out", `${rate(readings.rate(`out ${destination}`))}/s`, `${count(d.dequeued)} in all`, sparkline(["out", readings.rates(`out ${destination}`)])),
+    tile("Messages in", perSecond(readings.rate(`in ${destination}`)), `${count(d.enqueued)} in all`, sparkline(["in", readings.rates(`in ${destination}`)])),
+    tile("Messages out", perSecond(readings.rate(`out ${destination}`)), `${count(d.dequeued)} in all`, sparkline(["out", readings.rates(`out ${destination}`)])),
     tile("Dead-lettered", count(deadLettered), `${count(redelivered)} redelivered, ${count(expired)} expired, ${count(evicted)} evicted`),
     tile("Stored", bytes(d.storedBytes ?? 0), `${bytes(d.memoryBytes ?? 0)} in memory`),
   ];

@@ -39,7 +39,9 @@ export function routesView(_parameters, refresh) {
         return;
       }
       redraw(picture,
-        shown.length > 0 ? routeMap(shown, (route) => readings.rate(key(route))) : empty("Nothing matches", "No route has that text in a name or a selector."),
+        shown.length > 0
+          ? routeMap(shown, picture.clientWidth, (route) => readings.rate(key(route)))
+          : empty("Nothing matches", "No route has that text in a name or a selector."),
         shown.length < total && h("p", { class: "footnote" }, `${count(shown.length)} of ${count(total)} routes.`,
           total > items.length && ` The filter looks at the first ${count(items.length)}.`));
     },

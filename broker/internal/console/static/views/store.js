@@ -3,7 +3,7 @@
 import { get } from "../lib/api.js";
 import { meter, sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
-import { bytes, count, dollars, rate } from "../lib/format.js";
+import { bytes, count, dollars, perSecond, rate } from "../lib/format.js";
 import { destinationLink, subscriptionLink } from "../lib/links.js";
 import { Pager, table } from "../lib/table.js";
 import { badge, card, empty, figure, heading, tile } from "../lib/widgets.js";
@@ -54,8 +54,8 @@ function holder({ kind, destination, clientId, name }) {
 function storeTiles({ store, costs, storedBytes = 0 }) {
   const failures = store.reduce((sum, use) => sum + use.failures, 0);
   return [
-    tile("Requests", `${rate(totals.rate("requests"))}/s`, `${count(failures)} failed so far`, sparkline(["in", totals.rates("requests")])),
-    tile("Stored", bytes(storedBytes), "after compression", sparkline(["out", totals.levels("storedBytes")])),
+    tile("Requests", perSecond(totals.rate("requests")), `${count(failures)} failed so far`, sparkline(["in", totals.rates("requests")])),
+    tile("Stored", bytes(storedBytes), "in the bucket", sparkline(["out", totals.levels("storedBytes")])),
     ...costs.map((cost) => tile(`On ${cost.class}`, dollars(cost.total), "a month, estimated")),
   ];
 }
@@ -74,7 +74,8 @@ export function storeView(_parameters, refresh) {
       h("div", { class: "columns" },
         card("Requests", [], requests),
         card("Estimated monthly cost", [], costs, h("p", { class: "footnote" },
-          "At AWS's prices in us-east-1, if the last minutes' traffic went on all month. A longer --commit-interval means fewer requests."))),
+          "At AWS's prices in us-east-1, if the last minutes' traffic went on all month.", h("br"),
+          "A longer ", h("code", {}, "--commit-interval"), " means fewer requests."))),
       card("What keeps the bytes", [], holdings.element),
     ],
     async load(signal, overview) {

@@ -1,7 +1,7 @@
 // The whole broker's figures. They are recorded on every view, so their charts have no holes.
 
 import { meter, sparkline } from "../lib/chart.js";
-import { bytes, count, counted, rate } from "../lib/format.js";
+import { bytes, count, counted, perSecond } from "../lib/format.js";
 import { History } from "../lib/history.js";
 import { tile } from "../lib/widgets.js";
 
@@ -20,10 +20,10 @@ export function recordTotals({ waiting, connections, enqueued = 0, dequeued = 0,
 export function totalTiles(overview) {
   const { memoryUsed = 0, memoryLimit = 0, blockedProducers = 0, deadLettered = 0 } = overview;
   return [
-    tile("Messages in", `${rate(totals.rate("enqueued"))}/s`,
+    tile("Messages in", perSecond(totals.rate("enqueued")),
       blockedProducers ? `${counted(blockedProducers, "producer")} blocked` : `${count(overview.enqueued ?? 0)} in all`,
       sparkline(["in", totals.rates("enqueued")])),
-    tile("Messages out", `${rate(totals.rate("dequeued"))}/s`, `${count(deadLettered)} dead-lettered`, sparkline(["out", totals.rates("dequeued")])),
+    tile("Messages out", perSecond(totals.rate("dequeued")), `${count(deadLettered)} dead-lettered`, sparkline(["out", totals.rates("dequeued")])),
     tile("Waiting", count(overview.waiting), `${count(overview.inFlight)} in flight, ${count(overview.scheduled ?? 0)} scheduled`,
       sparkline(["warn", totals.levels("waiting")])),
     tile("Connections", count(overview.connections), `${counted(overview.consumers ?? 0, "consumer")}, ${counted(overview.instances, "instance")}`,
