@@ -63,7 +63,9 @@ func (c *Certificates) VerifiesClients() bool {
 // Config returns a server's configuration, which always uses the latest good
 // files. Changes that the caller makes to it before use are kept.
 func (c *Certificates) Config(clientAuth tls.ClientAuthType) *tls.Config {
-	base := &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: clientAuth}
+	// A TLS 1.3 ticket arrives while the client writes its login. That now and then hangs or
+	// crashes stomp.py, which reads on another thread. No other instance would take it anyway.
+	base := &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: clientAuth, SessionTicketsDisabled: true}
 	base.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		latest, config := c.latest(), base.Clone()
 		config.Certificates, config.ClientCAs = []tls.Certificate{latest.certificate}, latest.clientCAs
