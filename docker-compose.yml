@@ -1,0 +1,65 @@
+# A three-instance cluster to try on one machine: docker compose up --build
+# Every port is published on loopback only, because the passwords are public.
+name: weirmq
+
+x-instance: &instance
+  build:
+    context: .
+    dockerfile: tools/deploy/Dockerfile
+  environment:
+    WEIRMQ_STORE: minio://store:9000/weirmq?insecure=true
+    AWS_ACCESS_KEY_ID: weirmq
+    AWS_SECRET_ACCESS_KEY: &store-secret ${STORE_SECRET:-weirmq-local-secret}
+    WEIRMQ_USER: admin:${WEIRMQ_PASSWORD:-admin}:admins
+    WEIRMQ_DRAIN_WAIT: 1s # HAProxy notices within half of that
+    OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
+    OTEL_METRICS_EXPORTER: none # Jaeger takes only traces
+  depends_on:
+    store:
+      condition: service_healthy
+  mem_limit: 640m
+  read_only: true
+  cap_drop: [ALL]
+  stop_grace_period: 30s
+  restart: unless-stopped
+
+services:
+  store:
+    image: pgsty/silo:RELEASE.2026-11-12T00-00-00Z # the maintained fork of MinIO
+    command: [server, /data]
+    environment:
+      MINIO_ROOT_USER: weirmq
+      MINIO_ROOT_PASSWORD: *store-secret
+      MINIO_IDLE_TIMEOUT: 3s # how long a writer that freezes mid-PUT locks the key
+      MINIO_UPDATE: "off"
+    healthcheck:
+      test: [CMD, curl, --fail, --silent, "http://127.0.0.1:9000/minio/health/ready"]
+      interval: 2s
+      retries: 30
+    volumes:
+      - store:/data
+    restart: unless-stopped
+
+  weirmq-1: *instance
+  weirmq-2: *instance
+  weirmq-3: *instance
+
+  haproxy:
+    image: haproxy:3.4.6-alpine
+    volumes:
+      - ./tools/deploy/haproxy.cfg:/usr/local/etc/haproxy/haproxy.cfg:ro
+    ports:
+      - 127.0.0.1:61616:61616 # OpenWire
+      - 127.0.0.1:61613:61613 # STOMP
+      - 127.0.0.1:8161:8161 # HTTP
+    depends_on: [weirmq-1, weirmq-2, weirmq-3]
+    restart: unless-stopped
+
+  jaeger:
+    image: jaegertracing/jaeger:2.22.0
+    ports:
+      - 127.0.0.1:16686:16686
+    restart: unless-stopped
+
+volumes:
+  store:

@@ -1,0 +1,20 @@
+# From the root of the repository: docker build -f tools/deploy/Dockerfile -t weirmq .
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w" -o /weirmq ./cmd/weirmq
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /weirmq /weirmq
+USER 65532:65532
+# Loopback is of no use in a container. Listening beyond it needs users, or --allow-anonymous.
+ENV WEIRMQ_OPENWIRE=0.0.0.0:61616 \
+    WEIRMQ_STOMP=0.0.0.0:61613 \
+    WEIRMQ_HTTP=0.0.0.0:8161 \
+    WEIRMQ_PEER=0.0.0.0:61617
+EXPOSE 61616 61613 8161 61617
+ENTRYPOINT ["/weirmq"]
+CMD ["serve"]

@@ -1,0 +1,39 @@
+package deploy
+
+import (
+	"testing"
+	"time"
+
+	"github.com/weirmq/weirmq/tools/internal/stompclient"
+)
+
+func dial(t *testing.T, addr string) *stompclient.Conn {
+	t.Helper()
+	conn, err := stompclient.Dial(t.Context(), addr, "login:app", "passcode:secret")
+	must(t, err)
+	t.Cleanup(func() { conn.Close() })
+	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
+	return conn
+}
+
+func send(t *testing.T, conn *stompclient.Conn, body string) {
+	t.Helper()
+	conn.Send([]byte(body), 1, "destination:/queue/orders", "persistent:true")
+	f, err := conn.Read()
+	must(t, err)
+	if f.Receipt() != 1 {
+		t.Fatalf("the send of %q got no receipt", body)
+	}
+}
+
+func wantMessages(t *testing.T, conn *stompclient.Conn, bodies ...string) {
+	t.Helper()
+	conn.Write("SUBSCRIBE", "id:0", "destination:/queue/orders")
+	for _, want := range bodies {
+		f, err := conn.Read()
+		must(t, err)
+		if string(f.Body) != want {
+			t.Fatalf("received %q, want %q", f.Body, want)
+		}
+	}
+}

@@ -1,0 +1,85 @@
+package deploy
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/weirmq/weirmq/tools/internal/rig"
+	"github.com/weirmq/weirmq/tools/internal/stompclient"
+)
+
+func (l lab) testHAProxy(t *testing.T) {
+	_, err := exec.LookPath("haproxy")
+	require(t, err, "apt-get install haproxy")
+	store := l.newStore(t)
+	instances := []*rig.Broker{l.start(t, store), l.start(t, store), l.start(t, store)}
+	front := startHAProxy(t, instances)
+
+	var conns []*stompclient.Conn
+	var bodies []string
+	for i := range 2 * len(instances) {
+		conns, bodies = append(conns, dial(t, front.STOMP)), append(bodies, fmt.Sprint("message ", i))
+		send(t, conns[i], bodies[i])
+	}
+	wantOpenWire(t, front.OpenWire)
+
+	// The first instance owns the shard. Its share of the clients ends with it, and the others carry on.
+	instances[0].Kill()
+	survivors := 0
+	for i, conn := range conns {
+		if conn.Call(nil, "BEGIN", "transaction:probe") == nil {
+			survivors++
+			bodies = append(bodies, fmt.Sprint("after the kill ", i))
+			send(t, conn, bodies[len(bodies)-1])
+		}
+	}
+	if survivors == 0 || survivors == len(conns) {
+		t.Fatalf("%d of %d connections outlived one instance, so they were not spread, or not kept", survivors, len(conns))
+	}
+	must(t, front.Await(t.Context(), front.Ready))
+	wantMessages(t, dial(t, front.STOMP), bodies...)
+}
+
+// startHAProxy runs haproxy.cfg as it is, with a loopback address in each of its variables.
+func startHAProxy(t *testing.T, instances []*rig.Broker) *rig.Broker {
+	t.Helper()
+	var front rig.Broker
+	var nameserver string
+	must(t, rig.FreeAddrs(&front.STOMP, &front.OpenWire, &front.HTTP, &nameserver))
+	env := []string{"NAMESERVER=" + nameserver}
+	for i, b := range append([]*rig.Broker{&front}, instances...) {
+		suffix := strings.TrimSuffix(fmt.Sprint("_", i), "_0")
+		env = append(env, "STOMP"+suffix+"="+b.STOMP, "OPENWIRE"+suffix+"="+b.OpenWire, "HTTP"+suffix+"="+b.HTTP)
+	}
+	config, err := filepath.Abs("haproxy.cfg")
+	must(t, err)
+	front.Process, err = rig.Start(t.TempDir(), env, "haproxy", "-db", "-f", config)
+	must(t, err)
+	t.Cleanup(front.Kill)
+	must(t, front.Await(t.Context(), front.Ready))
+	return &front
+}
+
+// wantOpenWire reads the start of the greeting with which an OpenWire server opens.
+func wantOpenWire(t *testing.T, addr string) {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	must(t, err)
+	context.AfterFunc(ctx, func() { socket.Close() })
+	greeting := make([]byte, 13)
+	_, err = io.ReadFull(socket, greeting)
+	must(t, err)
+	if !bytes.HasSuffix(greeting, []byte("ActiveMQ")) {
+		t.Errorf("the OpenWire port greeted with %q", greeting)
+	}
+}
