@@ -34,16 +34,17 @@ type remembered struct {
 }
 
 // Add remembers a message as far as the policy asks. One with ActiveMQ.Retain
-// becomes the retained message instead, or clears it if it has no body.
+// becomes the retained message as well, or only clears that if it has no body.
 func (h *History) Add(m *segment.Message, policy Recovery, now time.Time) {
 	if retain, ok := m.Properties.Get(retainProperty); ok && retain.String() == "true" {
-		h.retained = nil
-		if len(m.Body) > 0 {
-			marked := *m
-			marked.Properties = m.Properties.Without(retainProperty).With(retainedProperty, segment.Value{Type: segment.Bool, Number: 1})
-			h.retained = &marked
+		if h.retained = nil; len(m.Body) == 0 {
+			return
 		}
-	} else if policy != (Recovery{}) {
+		marked := *m
+		marked.Properties = m.Properties.Without(retainProperty).With(retainedProperty, segment.Value{Type: segment.Bool, Number: 1})
+		h.retained = &marked
+	}
+	if policy != (Recovery{}) {
 		h.recent = append(h.recent, remembered{m, now})
 		h.recentBytes += int64(m.Size())
 		h.Trim(policy, now)
@@ -62,7 +63,7 @@ func (h *History) Trim(policy Recovery, now time.Time) {
 	}
 }
 
-// Replay returns the retained message and then the recent ones, oldest first.
+// Replay returns the retained message and then the other recent ones, oldest first.
 func (h *History) Replay(policy Recovery, now time.Time) []*segment.Message {
 	h.Trim(policy, now)
 	var messages []*segment.Message
@@ -70,7 +71,9 @@ func (h *History) Replay(policy Recovery, now time.Time) []*segment.Message {
 		messages = append(messages, h.retained)
 	}
 	for _, r := range h.recent {
-		messages = append(messages, r.message)
+		if h.retained == nil || r.message.ID != h.retained.ID {
+			messages = append(messages, r.message)
+		}
 	}
 	return messages
 }

@@ -42,9 +42,9 @@ func TestHistoryKeepsTheNewestThatFit(t *testing.T) {
 
 func TestRetainedMessage(t *testing.T) {
 	var history History
-	policy, now := Recovery{Count: 1}, time.Unix(0, 0)
+	policy, now := Recovery{Count: 3}, time.Unix(0, 0)
 	retain := func(body string) *segment.Message {
-		m := &segment.Message{Body: []byte(body)}
+		m := &segment.Message{ID: segment.MessageID{Producer: "p" + body}, Body: []byte(body)}
 		m.Properties = m.Properties.With(retainProperty, segment.StringValue("true"))
 		history.Add(m, policy, now)
 		return m
@@ -53,7 +53,7 @@ func TestRetainedMessage(t *testing.T) {
 	retain("1")
 	sent := retain("2")
 	replay := history.Replay(policy, now)
-	if got := bodies(replay); got != "2a" {
+	if got := bodies(replay); got != "2a1" {
 		t.Fatalf("replays %q", got)
 	}
 	_, marked := replay[0].Properties.Get(retainedProperty)
@@ -61,7 +61,12 @@ func TestRetainedMessage(t *testing.T) {
 		t.Errorf("the replay is marked: %v; the original is: %v", marked, changed)
 	}
 	retain("")
-	if got := bodies(history.Replay(policy, now)); got != "a" {
+	if got := bodies(history.Replay(policy, now)); got != "a12" {
 		t.Errorf("after clearing, replays %q", got)
+	}
+	policy.Count = 1
+	retain("3")
+	if got := bodies(history.Replay(policy, now)); got != "3" {
+		t.Errorf("with a retained last image, replays %q", got)
 	}
 }

@@ -47,7 +47,9 @@ type Routes struct {
 type Directory interface {
 	// Existing returns the destinations that a name or pattern matches.
 	Existing(segment.Destination) []segment.Destination
-	// Wanted reports whether a consumer of the queue, present or remembered, selects the message.
+	// Standing returns the existing standing patterns that overlap a queue name or pattern. See Routes.Stands.
+	Standing(segment.Destination) []segment.Destination
+	// Wanted reports whether a consumer of the queue or standing pattern, present or remembered, selects the message.
 	Wanted(queue segment.Destination, m *segment.Message) bool
 }
 
@@ -97,6 +99,17 @@ func (r *Routes) Source(queue segment.Destination) (topic segment.Destination, r
 	return segment.Destination{}, VirtualTopic{}, false
 }
 
+// Stands reports whether a pattern names one reader's queues of several virtual
+// topics, as Consumer.A.VirtualTopic.> does. While such a standing pattern
+// exists, each of those queues is created by its topic's first message.
+func (r *Routes) Stands(pattern segment.Destination) bool {
+	if !IsPattern(pattern.Name) {
+		return false
+	}
+	_, v, ok := r.Source(pattern)
+	return ok && !IsPattern(v.reader(pattern))
+}
+
 // Check returns an error that spells out a cycle of composites, if there is one.
 func (r *Routes) Check() error {
 	var sources Index[int]
@@ -141,6 +154,12 @@ func (v VirtualTopic) covers(d segment.Destination) bool {
 
 func (v VirtualTopic) queues(topic segment.Destination) segment.Destination {
 	return segment.Destination{Kind: segment.Queue, Name: v.Prefix + topic.Name + v.Postfix}
+}
+
+// reader returns the whole words of a queue's name that the prefix stands for.
+func (v VirtualTopic) reader(queue segment.Destination) string {
+	words := strings.SplitAfter(queue.Name, ".")
+	return strings.Join(words[:min(len(words), strings.Count(v.Prefix, "."))], "")
 }
 
 // walk follows one message through the table. It visits no destination twice,
@@ -202,12 +221,22 @@ func (w *walk) forward(from segment.Destination, c Composite) (taken bool) {
 }
 
 func (w *walk) feed(topic segment.Destination, v VirtualTopic) {
-	for _, queue := range w.dir.Existing(v.queues(topic)) {
+	offer := func(queue, judge segment.Destination) {
 		hop := Hop{From: topic, To: queue, Rule: "virtual-topic"}
-		if v.SelectorAware && !w.dir.Wanted(queue, w.message) {
+		if v.SelectorAware && !w.dir.Wanted(judge, w.message) {
 			hop.Refusal = "no consumer's selector matches"
 		}
 		w.take(hop)
+	}
+	queues := v.queues(topic)
+	for _, queue := range w.dir.Existing(queues) {
+		offer(queue, queue)
+	}
+	for _, pattern := range w.dir.Standing(queues) {
+		queue := segment.Destination{Kind: segment.Queue, Name: v.reader(pattern) + queues.Name[len(v.reader(queues)):]}
+		if !w.seen[queue] && !IsPattern(queue.Name) {
+			offer(queue, pattern)
+		}
 	}
 }
 

@@ -17,6 +17,8 @@ func (names directory) Existing(pattern segment.Destination) []segment.Destinati
 	return slices.DeleteFunc(queue(string(names)).Parts(), func(d segment.Destination) bool { return !Matches(pattern, d) })
 }
 
+func (directory) Standing(segment.Destination) []segment.Destination { return nil }
+
 func (directory) Wanted(queue segment.Destination, _ *segment.Message) bool {
 	return !strings.Contains(queue.Name, "picky")
 }

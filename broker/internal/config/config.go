@@ -108,8 +108,9 @@ type Policy struct {
 	Dispatch dispatch.Policy // never nil
 	Recovery dispatch.Recovery
 
-	// A non-durable subscriber keeps PendingLimit messages beyond its prefetch,
-	// or PendingRate times its prefetch; with both 0 there is no limit.
+	// With LimitsPending, a non-durable subscriber keeps PendingLimit messages
+	// beyond its prefetch, or PendingRate times its prefetch.
+	LimitsPending    bool
 	PendingLimit     int
 	PendingRate      float64
 	Eviction         Eviction

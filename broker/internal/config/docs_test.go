@@ -20,6 +20,8 @@ func (e existing) Existing(pattern segment.Destination) []segment.Destination {
 	return slices.DeleteFunc(slices.Clone(e), func(d segment.Destination) bool { return !dispatch.Matches(pattern, d) })
 }
 
+func (existing) Standing(segment.Destination) []segment.Destination { return nil }
+
 func (existing) Wanted(segment.Destination, *segment.Message) bool { return true }
 
 func route(c *Config, to segment.Destination, region string, known ...segment.Destination) string {

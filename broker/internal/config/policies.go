@@ -106,8 +106,12 @@ func (r *reader) policyRules(p *Policy) rules {
 		"subscriptionRecoveryPolicy": r.recovery(&p.Recovery, true),
 		"deadLetterStrategy":         r.deadLetterStrategy(&p.DeadLetters),
 		"pendingMessageLimitStrategy": r.one(rules{
-			"constantPendingMessageLimitStrategy":     r.element(rules{"limit": r.atLeastOne(&p.PendingLimit)}),
-			"prefetchRatePendingMessageLimitStrategy": r.element(rules{"multiplier": r.factor(&p.PendingRate)}, set(&p.PendingRate, 0.5)),
+			"constantPendingMessageLimitStrategy": func(n *node) {
+				limit := -1
+				r.element(rules{"limit": r.integer(&limit, -1, math.MaxInt32)})(n)
+				p.PendingLimit, p.LimitsPending = max(limit, 0), limit >= 0
+			},
+			"prefetchRatePendingMessageLimitStrategy": r.element(rules{"multiplier": r.factor(&p.PendingRate)}, set(&p.PendingRate, 0.5), set(&p.LimitsPending, true)),
 		}),
 		"messageEvictionStrategy": r.one(rules{
 			"oldestMessageEvictionStrategy":                   eviction(EvictOldest, rules{}),

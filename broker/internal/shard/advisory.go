@@ -58,13 +58,17 @@ func (s *Shard) tell(listeners []*holder, topic segment.Destination, a advisory)
 	}
 	m := &segment.Message{ID: s.newMessageID(), Destination: topic, Type: "Advisory", Timestamp: s.now.UnixMilli(),
 		Encoding: segment.Advisory, Body: body, Properties: segment.Properties(properties)}
+	s.offer(listeners, m, 0)
+}
+
+func (s *Shard) offer(listeners []*holder, m *segment.Message, notBefore uint64) {
 	var wanting []*holder
 	for _, h := range listeners {
-		if h.wants(m, topic) {
+		if h.wants(m, m.Destination) {
 			wanting = append(wanting, h)
 		}
 	}
-	s.keep(m, 0, wanting...)
+	s.keep(m, notBefore, wanting...)
 	s.work.advised = append(s.work.advised, wanting...)
 }
 
@@ -142,7 +146,7 @@ func (s *Shard) producerAdvisory(p *link.Announce, part segment.Destination, gon
 }
 
 // adviseMessage tells of something that happened to a message in a holder.
-func (s *Shard) adviseMessage(event string, h *holder, m *segment.Message) {
+func (s *Shard) adviseMessage(event string, h *holder, m *segment.Message, more ...property) {
 	from := h.source(m)
 	if isAdvisory(from) {
 		return
@@ -156,14 +160,21 @@ func (s *Shard) adviseMessage(event string, h *holder, m *segment.Message) {
 		return advisory{
 			body: link.Advisory{Message: &link.MessageAdvisory{ID: id, Destination: from, Encoded: segment.AppendMessage(nil, shown)}},
 			// These are ActiveMQ's spellings.
-			properties: []property{textProperty("orignalMessageId", id), textProperty("orignalDestination", from.String())},
+			properties: append(more, textProperty("orignalMessageId", id), textProperty("orignalDestination", from.String())),
 		}
 	})
 }
 
-func (s *Shard) adviseIfUnheard(d *destination, m *segment.Message) {
-	if d.holder.policy.Advise.NoConsumers && !m.Persistent && d.consumerCount() == 0 && len(d.subscribers.Members()) == 0 {
-		s.adviseMessage("NoConsumer", d.holder, m)
+// adviseArrival tells of a message that a destination has accepted. One that nobody is there for is itself the advisory.
+func (s *Shard) adviseArrival(d *destination, m *segment.Message, notBefore uint64) {
+	advise := &d.holder.policy.Advise
+	if advise.Delivered {
+		s.adviseMessage("MessageDelivered", d.holder, m)
+	}
+	if advise.NoConsumers && s.config.Advisories && !m.Persistent && !isAdvisory(d.name) && d.consumerCount() == 0 && len(d.subscribers.Members()) == 0 {
+		unheard := *m
+		unheard.Destination = topicAbout("NoConsumer", d.name)
+		s.offer(s.topicPatterns.Find(unheard.Destination), &unheard, notBefore)
 	}
 }
 

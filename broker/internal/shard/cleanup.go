@@ -14,7 +14,7 @@ import (
 // cleanUp holds the timers that remove what nobody uses.
 type cleanUp struct {
 	destinations, durables, orphans timer
-	crowdedAt                       time.Time
+	crowdedAt, trimmedAt            time.Time
 }
 
 func (s *Shard) planCleanUp() {

@@ -43,7 +43,8 @@ type consumer struct {
 type attachment struct {
 	consumer *consumer
 	holder   *holder
-	serial   uint64 // its place in the holder's order of turns
+	turn     uint64 // when it joined or was last served; 0 if it only keeps flights
+	groups   int    // how many it owns
 	flights  cursors.List[cursors.Slot]
 	// Invariant: no waiting message below a lane's position is for this
 	// consumer, so each is judged once however deep the backlog. Whatever could
@@ -151,13 +152,18 @@ func (s *Shard) attachConsumer(c *consumer) *link.Error {
 		for _, d := range s.directory.Find(part) {
 			s.attachToQueue(c, d)
 		}
+		if standing := s.destinations[part]; standing != nil {
+			s.attachToQueue(c, standing)
+		}
 	}
 	if len(topics) == 0 {
 		return nil
 	}
 	h, err := s.openSubscription(c, topics)
 	if err == nil {
-		c.subscription = h
+		if c.subscription = h; h.NoLocal {
+			h.local = c.conn
+		}
 		s.attach(c, h)
 	}
 	return err
@@ -172,8 +178,8 @@ func (s *Shard) attachToQueue(c *consumer, d *destination) {
 }
 
 func (s *Shard) attach(c *consumer, h *holder) {
-	h.serials++
-	a := &attachment{consumer: c, holder: h, serial: h.serials}
+	h.lastTurn++
+	a := &attachment{consumer: c, holder: h, turn: h.lastTurn}
 	c.attachments[h.Holder] = a
 	if h.Kind == state.Destination {
 		h.consumers.Add(a, c.selector)
@@ -196,11 +202,11 @@ func (c *consumer) attachmentTo(h *holder) *attachment {
 // detach takes an attachment out of dispatch. It keeps its flights.
 func (s *Shard) detach(a *attachment) {
 	h := a.holder
-	if a.serial == 0 {
+	if a.turn == 0 {
 		return
 	}
 	h.consumers.Remove(a)
-	h.keepers, a.serial = append(h.keepers, a), 0
+	h.keepers, a.turn = append(h.keepers, a), 0
 	if h.groups.Leave(a) {
 		for lane := range uint8(state.Lanes) {
 			h.rewind(lane, 0)

@@ -27,7 +27,9 @@ func longValue(n int64) segment.Value { return segment.Value{Type: segment.Long,
 func (s *Shard) reject(h *holder, slot cursors.Slot, cause string) {
 	s.withBody(h, slot, func(m *segment.Message) {
 		cause := cmp.Or(cause, "the consumer rejected it")
-		if again, deadLetter := s.redeliverLater(h, slot.Number, m); !again && deadLetter {
+		if h.Kind == state.Subscriber {
+			s.discard(h, m, cause+", and its subscription is not durable")
+		} else if again, deadLetter := s.redeliverLater(h, slot.Number, m); !again && deadLetter {
 			s.deadLetter(h, m, cause, false)
 		} else if !again {
 			s.discard(h, m, cause+", and the redelivery plugin keeps no dead letter")
@@ -52,7 +54,6 @@ func (s *Shard) expire(h *holder, slot cursors.Slot) {
 func (s *Shard) deadLetter(h *holder, m *segment.Message, cause string, expired bool) {
 	from := h.source(m)
 	rule := s.config.PolicyFor(from).DeadLetters
-	_, wasDead := m.Properties.Get(causeProperty)
 	var to segment.Destination
 	switch {
 	case rule.Discard || s.config.Discard != nil && s.config.Discard(from):
@@ -61,7 +62,7 @@ func (s *Shard) deadLetter(h *holder, m *segment.Message, cause string, expired 
 		cause += ", and processExpired is off"
 	case !m.Persistent && !rule.ProcessNonPersistent:
 		cause += ", and processNonPersistent is off"
-	case expired && wasDead && !m.Original.IsZero():
+	case expired && isDeadLetter(m):
 		cause += " as a dead letter"
 	default:
 		to = rule.Target(from, h.ClientID, h.Name)
@@ -80,6 +81,11 @@ func (s *Shard) deadLetter(h *holder, m *segment.Message, cause string, expired 
 	}
 	s.adviseMessage("MessageDLQd", h, m)
 	s.publish(s.asDeadLetter(m, from, to, cause, rule), 0)
+}
+
+func isDeadLetter(m *segment.Message) bool {
+	_, hasCause := m.Properties.Get(causeProperty)
+	return hasCause && !m.Original.IsZero()
 }
 
 func (s *Shard) asDeadLetter(m *segment.Message, from, to segment.Destination, cause string, rule config.DeadLetters) *segment.Message {

@@ -80,7 +80,7 @@ func (s *Shard) open(conn *connection, right auth.Right, parts []segment.Destina
 		if err := s.authorize(conn, right, part); err != nil {
 			return err
 		}
-		if s.destinations[part] != nil || dispatch.IsPattern(part.Name) || isAdvisory(part) {
+		if s.destinations[part] != nil || isAdvisory(part) || dispatch.IsPattern(part.Name) && (right == auth.Write || !s.mayStand(conn, part)) {
 			continue
 		}
 		if part.Kind.IsTemporary() {
@@ -99,6 +99,12 @@ func (s *Shard) open(conn *connection, right auth.Right, parts []segment.Destina
 	return nil
 }
 
+// mayStand reports whether a connection's pattern is to create the queues of virtual topics from now on.
+func (s *Shard) mayStand(conn *connection, pattern segment.Destination) bool {
+	topics, _, _ := s.config.Routes.Source(pattern)
+	return s.config.Routes.Stands(pattern) && s.authorize(conn, auth.Admin, pattern) == nil && s.authorize(conn, auth.Read, topics) == nil
+}
+
 func (s *Shard) openForSending(conn *connection, list segment.Destination) *link.Error {
 	if s.destinations[list] != nil {
 		return s.authorize(conn, auth.Write, list)
@@ -115,7 +121,7 @@ func (s *Shard) ensureDestination(name segment.Destination) (*destination, *link
 	if d := s.destinations[name]; d != nil {
 		return d, nil
 	}
-	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) {
+	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && !s.config.Routes.Stands(name) {
 		return nil, link.Errorf(link.BadDestination, "destination %s does not exist", name)
 	}
 	if err := s.makeRoomForDestination(); err != nil {
@@ -123,6 +129,9 @@ func (s *Shard) ensureDestination(name segment.Destination) (*destination, *link
 	}
 	name.Name = strings.Clone(name.Name)
 	h := s.newHolder(state.Declare{Kind: state.Destination, Destination: name})
+	if len(s.log.undeclared) > 2*len(s.destinations) { // they come and go, and no batch takes them along
+		s.log.undeclared = slices.DeleteFunc(s.log.undeclared, func(h *holder) bool { return h.dropped })
+	}
 	s.log.undeclared = append(s.log.undeclared, h)
 	return s.addDestination(h), nil
 }
@@ -132,15 +141,25 @@ func (s *Shard) addDestination(h *holder) *destination {
 	h.destination = d
 	s.configureDestination(d)
 	s.destinations[d.name] = d
-	s.directory.Add(d.name, d)
+	s.indexFor(d).Add(d.name, d)
 	for _, c := range s.queuePatterns.Find(d.name) {
-		s.attachToQueue(c, d)
+		if !dispatch.IsPattern(d.name.Name) || slices.Contains(c.parts, d.name) {
+			s.attachToQueue(c, d)
+		}
 	}
 	for _, subscription := range s.topicPatterns.Find(d.name) {
 		subscription.join(d)
 	}
 	s.adviseDestination(d, false)
 	return d
+}
+
+// indexFor keeps standing patterns out of the directory, so that no wildcard reaches them.
+func (s *Shard) indexFor(d *destination) *dispatch.Index[*destination] {
+	if dispatch.IsPattern(d.name.Name) {
+		return &s.standing
+	}
+	return &s.directory
 }
 
 // removeDestination ends a destination with its messages. Consumers that remain wait for it to exist again.
@@ -157,7 +176,7 @@ func (s *Shard) removeDestination(d *destination) {
 	s.memory.historyBytes -= d.history.Size()
 	s.dropHolder(d.holder)
 	delete(s.destinations, d.name)
-	s.directory.Remove(d.name, d)
+	s.indexFor(d).Remove(d.name, d)
 	s.adviseDestination(d, true)
 }
 
@@ -208,7 +227,11 @@ func (s *Shard) delete(conn *connection, list segment.Destination) *link.Error {
 		if err := s.authorize(conn, auth.Admin, part); err != nil {
 			return err
 		}
-		for _, d := range s.directory.Find(part) {
+		matches := s.directory.Find(part)
+		if d := s.destinations[part]; d != nil {
+			matches = []*destination{d} // a standing pattern goes alone, and leaves its queues
+		}
+		for _, d := range matches {
 			if d.name.Kind.IsTemporary() && d.owner != conn {
 				return link.Errorf(link.Forbidden, "temporary destination %s belongs to another connection", d.name)
 			}

@@ -3,7 +3,6 @@ package shard
 import (
 	"cmp"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -22,13 +21,11 @@ type dispatchWork struct {
 
 // turns is whose turn it is among a holder's consumers.
 type turns struct {
-	serials     uint64
-	served      uint64 // the serial that had the last message
-	topPriority int
-	exclusive   *attachment
-	groups      dispatch.Groups[*attachment]
-	started     bool // it has had the consumers, or the time, that its policy waits for
-	startTimer  timer
+	lastTurn   uint64
+	exclusive  *attachment
+	groups     dispatch.Groups[*attachment]
+	started    bool // it has had the consumers, or the time, that its policy waits for
+	startTimer timer
 }
 
 func (s *Shard) wake(h *holder) {
@@ -189,7 +186,7 @@ func (s *Shard) sweepLane(h *holder, lane uint8, takers []*attachment) {
 			}
 			if m.GroupID != "" && m.GroupSequence < 0 && h.Kind == state.Destination {
 				// Whoever passed over the group's later messages must look again.
-				h.groups.End(m.GroupID)
+				h.endGroup(m.GroupID)
 				h.rewind(lane, from)
 			}
 		}
@@ -216,7 +213,7 @@ func (s *Shard) stall(h *holder, slot cursors.Slot, takers []*attachment, leave 
 }
 
 // choose returns the consumer that gets a message: its group's owner, or the
-// one of the highest priority whose turn it is. It is nil if none with room wants it.
+// first by precedes. It is nil if none with room wants it.
 func (h *holder) choose(slot cursors.Slot) *attachment {
 	m := slot.Item.Message
 	if m.GroupID != "" && h.exclusive == nil {
@@ -227,20 +224,42 @@ func (h *holder) choose(slot cursors.Slot) *attachment {
 			return nil
 		}
 	}
-	candidates, first := h.consumers.Candidates(m, h.Destination), 0
-	if len(candidates) > 1 && !h.policy.StrictOrderDispatch {
-		first, _ = slices.BinarySearchFunc(candidates, h.served+1, func(a *attachment, serial uint64) int { return cmp.Compare(a.serial, serial) })
-	}
 	var best *attachment
-	for i := range candidates {
-		a := candidates[(first+i)%len(candidates)]
-		if (best == nil || a.priority() > best.priority()) && a.takes(slot) {
-			if best = a; a.priority() == h.topPriority {
-				break
-			}
+	for _, a := range h.consumers.Candidates(m, h.Destination) {
+		if a.taking && (best == nil || a.precedes(best)) && a.takes(slot) {
+			best = a
 		}
 	}
 	return best
+}
+
+// precedes reports whether a consumer is served before one that joined earlier.
+func (a *attachment) precedes(earlier *attachment) bool {
+	switch {
+	case a.priority() != earlier.priority():
+		return a.priority() > earlier.priority()
+	case a.holder.policy.StrictOrderDispatch:
+		return false
+	case a.groups != earlier.groups:
+		return a.groups < earlier.groups
+	}
+	return a.turn < earlier.turn
+}
+
+// takeGroup gives the consumer a group that has no owner, and reports whether it had none.
+func (a *attachment) takeGroup(group string) bool {
+	assigned := a.holder.groups.Assign(group, a)
+	if assigned {
+		a.groups++
+	}
+	return assigned
+}
+
+func (h *holder) endGroup(group string) {
+	if owner, ok := h.groups.Owner(group); ok {
+		owner.groups--
+		h.groups.End(group)
+	}
 }
 
 func (a *attachment) takes(slot cursors.Slot) bool {
@@ -261,21 +280,19 @@ func (s *Shard) deliver(a *attachment, slot cursors.Slot) {
 	h.cursor.Take(slot.Number)
 	a.flights.Add(slot.Number, slot)
 	h.inFlight++
-	h.served, h.oldest = a.serial, max(h.oldest, slot.Item.Since.UnixMilli())
+	h.lastTurn++
+	a.turn, h.oldest = h.lastTurn, max(h.oldest, slot.Item.Since.UnixMilli())
 	d := link.Delivery{
 		Ref:         link.Ref{Holder: h.Holder, Number: slot.Number, Volatile: h.isVolatile(slot)},
 		Message:     m,
 		Destination: h.source(m),
 		Deliveries:  h.deliveries(slot.Number),
-		GroupFirst:  m.GroupID != "" && h.Kind == state.Destination && h.exclusive == nil && h.groups.Assign(m.GroupID, a),
+		GroupFirst:  m.GroupID != "" && h.Kind == state.Destination && h.exclusive == nil && a.takeGroup(m.GroupID),
 	}
 	s.send(a.consumer, d)
 	s.tally.delivered++
 	if m.Trace.Sampled() {
 		s.traceDelivery(a.consumer, d, slot.Item.Since)
-	}
-	if h.policy.Advise.Delivered {
-		s.adviseMessage("MessageDelivered", h, m)
 	}
 }
 
@@ -303,12 +320,10 @@ func (a *attachment) outranks(other *attachment) bool {
 // rankConsumers follows any change to a holder's consumers or policy.
 func (s *Shard) rankConsumers(h *holder) {
 	members := h.consumers.Members()
-	h.topPriority = math.MinInt
 	if h.exclusive != nil && !h.exclusive.isExclusive() {
 		h.exclusive = nil
 	}
 	for _, a := range members {
-		h.topPriority = max(h.topPriority, a.priority())
 		if a.isExclusive() && (h.exclusive == nil || a.outranks(h.exclusive)) {
 			h.exclusive = a
 		}

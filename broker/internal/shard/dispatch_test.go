@@ -215,3 +215,27 @@ func TestNothingIsDispatchedWithoutALease(t *testing.T) {
 		sub.expect("m")
 	})
 }
+
+func TestNewConsumerWaitsForItsTurn(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		c := w.connect()
+		first := c.subscribe("q")
+		c.send("q", "a")
+		second := c.subscribe("q")
+		c.send("q", "b c d")
+		first.expect("a b d")
+		second.expect("c")
+	})
+}
+
+func TestNewGroupGoesToTheConsumerWithFewest(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		c := w.connect()
+		first, second := c.subscribe("q"), c.subscribe("q")
+		for _, body := range []string{"a1", "b1", "a2", "c1", "b2", "b3", "d1", "e1", "a3", "f1"} {
+			c.send("q", body, func(m *segment.Message) { m.GroupID = body[:1] })
+		}
+		first.expect("a1 a2 d1 a3 f1")
+		second.expect("b1 c1 b2 b3 e1")
+	})
+}

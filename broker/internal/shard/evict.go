@@ -7,6 +7,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/segment"
 )
 
 // evictOverLimit applies a non-durable subscriber's pending message limit.
@@ -18,25 +19,37 @@ func (s *Shard) evictOverLimit(h *holder) {
 	// What fits in the prefetch window and only waits for the socket is not pending.
 	pending := h.cursor.Len() - max(0, c.prefetch-c.charged)
 	s.adviseSlow(h, c, pending > 0)
-	limit := h.policy.PendingLimit + int(h.policy.PendingRate*float64(c.prefetch))
-	if c.PendingLimit > 0 && (limit <= 0 || c.PendingLimit < limit) {
-		limit = c.PendingLimit
+	limit, limited := h.policy.PendingLimit+int(h.policy.PendingRate*float64(c.prefetch)), h.policy.LimitsPending
+	if c.PendingLimit > 0 && (!limited || c.PendingLimit < limit) {
+		limit, limited = c.PendingLimit, true
 	}
-	if limit <= 0 || pending <= limit {
+	// A subscriber that pulls has no window, and would never get a message if none could wait.
+	if limit = max(limit, 1-c.prefetch); !limited || pending <= limit {
 		return
 	}
 	for _, slot := range victims(h, pending-limit) {
 		h.cursor.Take(slot.Number)
-		m := h.headers(slot)
-		s.countersFor(h, m).Evicted++
-		if m != nil && m.Trace.Sampled() {
-			s.trace(telemetry.Evict, m, h.source(m), time.Time{}, telemetry.ConsumerKey.String(c.ID),
-				telemetry.ReasonKey.String("the subscriber is over its pending message limit"))
-		}
-		if m != nil && h.policy.Advise.Discarded {
-			s.adviseMessage("MessageDiscarded", h, m)
-		}
-		s.forget(h, slot)
+		s.withBody(h, slot, func(m *segment.Message) {
+			s.noteEviction(h, c, m)
+			// A dead letter may come back to this subscriber, and must not then make another.
+			if !isDeadLetter(m) && (m.Persistent || h.policy.DeadLetters.ProcessNonPersistent) {
+				s.deadLetter(h, m, overPendingLimit, false)
+			}
+			s.forget(h, slot)
+		})
+	}
+}
+
+const overPendingLimit = "the subscriber is over its pending message limit"
+
+func (s *Shard) noteEviction(h *holder, c *consumer, m *segment.Message) {
+	h.evicted++
+	s.countersFor(h, m).Evicted++
+	if m.Trace.Sampled() {
+		s.trace(telemetry.Evict, m, h.source(m), time.Time{}, telemetry.ConsumerKey.String(c.ID), telemetry.ReasonKey.String(overPendingLimit))
+	}
+	if h.policy.Advise.Discarded {
+		s.adviseMessage("MessageDiscarded", h, m, textProperty("consumerId", c.ID), countProperty("discardedCount", h.evicted))
 	}
 }
 

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"time"
+
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/dispatch"
@@ -10,11 +12,13 @@ import (
 // remember adds a message to a topic's history. All histories together get a
 // quarter of the memory; past that, a topic's history slides but does not grow.
 func (s *Shard) remember(d *destination, m *segment.Message) {
-	policy, before := d.holder.policy.Recovery, d.history.Size()
+	policy := d.holder.policy.Recovery
 	if policy == (dispatch.Recovery{}) && m.Properties == "" {
 		return
 	}
-	if room := s.memoryLimit()/4 - s.memory.historyBytes; room < int64(m.Size()) {
+	fits := s.makeRoomInHistories(int64(m.Size()))
+	before := d.history.Size()
+	if !fits {
 		if before == 0 {
 			return
 		}
@@ -24,6 +28,20 @@ func (s *Shard) remember(d *destination, m *segment.Message) {
 	}
 	d.history.Add(m, policy, s.now)
 	s.memory.historyBytes += d.history.Size() - before
+}
+
+// makeRoomInHistories reports whether so many bytes fit, if need be once quiet topics have forgotten what is too old.
+func (s *Shard) makeRoomInHistories(bytes int64) bool {
+	m, limit := &s.memory, s.memoryLimit()/4
+	if m.historyBytes+bytes > limit && s.now.Sub(s.cleanUp.trimmedAt) >= time.Second {
+		s.cleanUp.trimmedAt = s.now
+		for _, d := range s.destinations {
+			m.historyBytes -= d.history.Size()
+			d.history.Trim(d.holder.policy.Recovery, s.now)
+			m.historyBytes += d.history.Size()
+		}
+	}
+	return m.historyBytes+bytes <= limit
 }
 
 // replay gives a new subscription what happened before it.

@@ -125,7 +125,7 @@ func (s *Shard) resumeConsumer(conn *connection, r link.ResumedConsumer) *link.E
 	}
 	for _, group := range r.Groups {
 		if a := c.attachments[group.Holder]; a != nil && !c.stopped {
-			a.holder.groups.Assign(group.ID, a)
+			a.takeGroup(group.ID)
 		}
 	}
 	for _, a := range c.attachments {

@@ -36,6 +36,9 @@ func TestRightsCannotBeSidestepped(t *testing.T) {
 			_, err := bob.trySubscribe(name, link.Subscribe{})
 			w.refused(err, link.Forbidden)
 		}
+		bob.subscribe("Consumer.b.VirtualTopic.>")
+		ann.send("topic://VirtualTopic.secret", "m")
+		w.equal("a queue made for bob", w.figures("Consumer.b.VirtualTopic.secret").Destination, "")
 		bob.subscribe("Consumer.>").expect("")
 		bob.subscribe("Consumer.>", link.Subscribe{Browser: true}).expect("(end)")
 		for _, name := range []string{">", "open.a,secret"} {

@@ -154,8 +154,16 @@ func (s *Shard) planIsDurable() bool {
 type directory struct{ *Shard }
 
 func (s directory) Existing(pattern segment.Destination) []segment.Destination {
+	return namesOf(s.directory.Find(pattern))
+}
+
+func (s directory) Standing(queues segment.Destination) []segment.Destination {
+	return namesOf(s.standing.Find(queues))
+}
+
+func namesOf(destinations []*destination) []segment.Destination {
 	var names []segment.Destination
-	for _, d := range s.directory.Find(pattern) {
+	for _, d := range destinations {
 		names = append(names, d.name)
 	}
 	return names

@@ -134,3 +134,36 @@ func TestNonPersistentTrafficCostsNoRequest(t *testing.T) {
 		w.equal("requests", w.requestCount(objstore.OpCreate, objstore.OpGet, objstore.OpGetRange, objstore.OpList), before)
 	})
 }
+
+func TestWildcardConsumerOfVirtualTopicsMakesItsQueues(t *testing.T) {
+	const pattern = "Consumer.a.VirtualTopic.>"
+	scenario(t, "", func(w *world) {
+		c := w.connect()
+		sub, everybody := c.subscribe(pattern), c.subscribe("Consumer.*.VirtualTopic.>", link.Subscribe{Selector: "FALSE"})
+		c.send("topic://VirtualTopic.x", "first second")
+		w.equal("destination", sub.expect("first second")[0].Destination, "queue://Consumer.a.VirtualTopic.x")
+		sub.ackAll()
+		sub.close()
+		everybody.close()
+		w.crashAll()
+
+		c = w.connect()
+		c.send("topic://VirtualTopic.y", "offline")
+		c.send("Consumer.*.VirtualTopic.z", "unrouted")
+		c.do(func(r session.Reply) { c.Delete(named(pattern), r) })
+		c.send("topic://VirtualTopic.z", "unwanted")
+		w.drain("Consumer.>", "offline")
+	})
+}
+
+func TestWildcardConsumerOfSelectorAwareTopics(t *testing.T) {
+	xml := routes(`<virtualTopic name="V.>" prefix="C.*." selectorAware="true"/>`) + `<plugins><virtualSelectorCacheBrokerPlugin/></plugins>`
+	scenario(t, xml, func(w *world) {
+		c := w.connect()
+		c.subscribe("C.a.V.*", link.Subscribe{Selector: "colour = 'red'"}).close()
+		c.send("topic://V.x", "red1 red2", with("colour", "red"))
+		c.send("topic://V.x", "blue", with("colour", "blue"))
+		c.send("topic://V.x.deeper", "red3", with("colour", "red"))
+		w.drain("C.>", "red1 red2")
+	})
+}

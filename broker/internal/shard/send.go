@@ -109,7 +109,7 @@ func (s *Shard) distribute(m *segment.Message, stops []stop, notBefore uint64) {
 			if !d.name.Kind.IsQueue() {
 				s.remember(d, m)
 			}
-			s.adviseIfUnheard(d, m)
+			s.adviseArrival(d, m, notBefore)
 		case h.wide && d.name != m.Destination:
 			s.keep(forwarded(m, d.name), notBefore, h)
 		default:

@@ -42,8 +42,9 @@ type Shard struct {
 
 	destinations  map[segment.Destination]*destination
 	directory     dispatch.Index[*destination]
-	queuePatterns dispatch.Index[*consumer] // to attach them to new queues
-	topicPatterns dispatch.Index[*holder]   // likewise for subscriptions and new topics
+	standing      dispatch.Index[*destination] // the patterns that make virtual topics' queues; they keep no messages
+	queuePatterns dispatch.Index[*consumer]    // to attach them to new queues
+	topicPatterns dispatch.Index[*holder]      // likewise for subscriptions and new topics
 
 	holders  map[state.HolderID]*holder
 	durables map[durableKey]*holder

@@ -24,6 +24,8 @@ type subscription struct {
 	wide      bool         // it has a wildcard or a list, so each message must name its own topic
 	fresh     bool         // no consumer has had it before
 	slow      bool         // it has been advised as such
+	evicted   int          // messages lost to the pending limit
+	local     *connection  // with NoLocal, the one that had it last
 }
 
 type durableKey struct{ clientID, name string }
@@ -60,12 +62,7 @@ func (h *holder) consumer() *consumer {
 
 // wants reports whether a subscription takes a message of a topic.
 func (h *holder) wants(m *segment.Message, topic segment.Destination) bool {
-	if h.NoLocal {
-		if c := h.consumer(); c != nil && c.conn.sent(m) {
-			return false
-		}
-	}
-	return dispatch.Selects(h.selector, m, topic, 0)
+	return (h.local == nil || !h.local.sent(m)) && dispatch.Selects(h.selector, m, topic, 0)
 }
 
 func (s *Shard) openSubscription(c *consumer, topics []segment.Destination) (*holder, *link.Error) {
