@@ -47,6 +47,9 @@ func export(r *request) error {
 
 func (e *exporter) writeAll(asked operate.Request, inventory []operate.Stock) error {
 	for _, stock := range inventory {
+		if stock.Subscription == nil && !isSingle(stock.Destination) {
+			continue // a standing pattern keeps no messages, and comes back with its consumer
+		}
 		if err := e.writeLine(stock.Line); err != nil {
 			return err
 		}

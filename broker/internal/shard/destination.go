@@ -227,11 +227,12 @@ func (s *Shard) delete(conn *connection, list segment.Destination) *link.Error {
 		if err := s.authorize(conn, auth.Admin, part); err != nil {
 			return err
 		}
-		matches := s.directory.Find(part)
-		if d := s.destinations[part]; d != nil {
-			matches = []*destination{d} // a standing pattern goes alone, and leaves its queues
+		for _, standing := range s.standing.Find(part) { // or it would bring the queues back
+			if !standing.hasOwnConsumers() && s.authorize(conn, auth.Admin, standing.name) == nil {
+				doomed = append(doomed, standing)
+			}
 		}
-		for _, d := range matches {
+		for _, d := range s.directory.Find(part) {
 			if d.name.Kind.IsTemporary() && d.owner != conn {
 				return link.Errorf(link.Forbidden, "temporary destination %s belongs to another connection", d.name)
 			}

@@ -150,7 +150,7 @@ func TestWildcardConsumerOfVirtualTopicsMakesItsQueues(t *testing.T) {
 		c = w.connect()
 		c.send("topic://VirtualTopic.y", "offline")
 		c.send("Consumer.*.VirtualTopic.z", "unrouted")
-		c.do(func(r session.Reply) { c.Delete(named(pattern), r) })
+		c.do(func(r session.Reply) { c.Delete(named("Consumer.a.VirtualTopic.x"), r) })
 		c.send("topic://VirtualTopic.z", "unwanted")
 		w.drain("Consumer.>", "offline")
 	})
