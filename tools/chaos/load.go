@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -149,7 +150,7 @@ func (l *load) awaitProgress(ctx context.Context, steps int) error {
 			var lastErr error
 			l.record(func() { reached, lastErr = len(c.progress) >= goals[c], c.lastErr })
 			if !reached && sleep(ctx, pollInterval) != nil {
-				return fmt.Errorf("%v is stuck (its last error: %v): %w", c, lastErr, ctx.Err()) //nolint:errorlint // lastErr may be nil
+				return errors.Join(fmt.Errorf("%v is stuck: %w", c, ctx.Err()), lastErr)
 			}
 		}
 	}

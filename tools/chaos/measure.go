@@ -90,10 +90,9 @@ func (c cluster) measureOwnerFault(ctx context.Context, o loadOptions, event str
 	}
 	others.noteCrash()
 	own.noteCrash()
-	ended := time.Now()
 	return errors.Join(
-		printRow(ctx, event+": the others' clients", others, others.pause(began, ended).String()),
-		printRow(ctx, event+": its own clients", own, own.pause(began, ended).String()))
+		printRow(ctx, event+": the others' clients", others, others.pause(began, time.Now()).String()),
+		printRow(ctx, event+": its own clients", own, "until it is back"))
 }
 
 // measureReplacement stops and starts every instance, beginning at a role that depends on the run.

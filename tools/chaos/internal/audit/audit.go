@@ -36,7 +36,7 @@ func (r Report) Err() error {
 	var errs []error
 	for _, rule := range slices.Sorted(maps.Keys(r.Findings)) {
 		found := r.Findings[rule]
-		errs = append(errs, fmt.Errorf("%d %s, such as:", len(found), rule)) //nolint:staticcheck // a list follows
+		errs = append(errs, fmt.Errorf("%s: %d", rule, len(found)))
 		for _, finding := range found[:min(len(found), 5)] {
 			errs = append(errs, errors.New("  "+finding))
 		}
