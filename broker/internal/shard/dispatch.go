@@ -284,7 +284,7 @@ func (s *Shard) deliver(a *attachment, slot cursors.Slot) {
 	a.turn, h.oldest = h.lastTurn, max(h.oldest, slot.Item.Since.UnixMilli())
 	d := link.Delivery{
 		Ref:         link.Ref{Holder: h.Holder, Number: slot.Number, Volatile: h.isVolatile(slot)},
-		Message:     m,
+		Message:     s.withOrigin(h, m),
 		Destination: h.source(m),
 		Deliveries:  h.deliveries(slot.Number),
 		GroupFirst:  m.GroupID != "" && h.Kind == state.Destination && h.exclusive == nil && a.takeGroup(m.GroupID),

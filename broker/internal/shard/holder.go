@@ -45,7 +45,8 @@ type holder struct {
 	paging
 	expiry expiry
 
-	destination *destination         // of a queue or topic
+	destination *destination // of a queue or topic
+	lastRoute   lastRoute
 	remembered  []*selector.Selector // its selector cache
 	subscription
 }
@@ -64,7 +65,7 @@ func (s *Shard) addHolder(declare state.Declare) *holder {
 
 func (s *Shard) configureHolder(h *holder) {
 	p := s.config.PolicyFor(h.Destination)
-	h.policy, h.groups.Buckets = p, p.GroupBuckets
+	h.policy, h.groups.Buckets, h.lastRoute = p, p.GroupBuckets, lastRoute{}
 	h.pinned = p.ProducerFlowControl && h.isVM()
 	s.rankConsumers(h)
 }

@@ -150,6 +150,34 @@ func (s *Shard) planIsDurable() bool {
 	return false
 }
 
+// lastRoute is through which destination the latest forwarded message came to a holder.
+type lastRoute struct{ sentTo, via segment.Destination }
+
+// withOrigin names, for a message that came down a chain of forwards, the last
+// link as its original destination. All copies share one stored message, so
+// that is worked out again from the routes.
+func (s *Shard) withOrigin(h *holder, m *segment.Message) *segment.Message {
+	at := h.source(m)
+	if at == m.Destination || !m.Original.IsZero() {
+		return m
+	}
+	if h.lastRoute.sentTo != m.Destination {
+		h.lastRoute = lastRoute{m.Destination, m.Destination}
+		found := false
+		s.config.Routes.Route(m.Destination, m, directory{s}, func(hop dispatch.Hop) {
+			if !found && hop.Refusal == "" && dispatch.Matches(hop.To, at) {
+				h.lastRoute.via, found = hop.From, true
+			}
+		})
+	}
+	if h.lastRoute.via == m.Destination {
+		return m
+	}
+	chained := *m
+	chained.Original = h.lastRoute.via
+	return &chained
+}
+
 // directory shows the shard's destinations to routing.
 type directory struct{ *Shard }
 

@@ -167,3 +167,12 @@ func TestWildcardConsumerOfSelectorAwareTopics(t *testing.T) {
 		w.drain("C.>", "red1 red2")
 	})
 }
+
+func TestChainedCopyNamesTheLastLink(t *testing.T) {
+	scenario(t, routes(`<compositeQueue name="a"><forwardTo><queue physicalName="b"/><queue physicalName="side"/></forwardTo></compositeQueue>
+		<compositeQueue name="b"><forwardTo><queue physicalName="c"/></forwardTo></compositeQueue>`), func(w *world) {
+		w.connect().send("a", "m")
+		w.crashAll()
+		w.equal("origins", []any{w.drain("side", "m")[0].Original(), w.drain("c", "m")[0].Original()}, "[queue://a queue://b]")
+	})
+}

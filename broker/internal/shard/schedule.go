@@ -27,6 +27,9 @@ const (
 	jobIDProperty   = "scheduledJobId"
 )
 
+// fullRetry is how long a message that is due waits when its destination is full.
+const fullRetry = 250 * time.Millisecond
+
 // MaxRepeats is the limit on AMQ_SCHEDULED_REPEAT when there is no period between the repeats.
 const MaxRepeats = 1000
 
@@ -186,7 +189,7 @@ func (s *Shard) armSchedule() {
 }
 
 // fireDue publishes some of the messages whose time has come, in the order in
-// which they were due. They pass no flow control, so the rest wait for their commit.
+// which they were due. The rest wait while much is being committed.
 func (s *Shard) fireDue() {
 	sc := &s.schedule
 	var due []state.Job
@@ -241,7 +244,13 @@ func (s *Shard) fire(job state.Job, m *segment.Message) {
 		}
 	} else {
 		t, _ := readTimetable(m) // it was read when the message came
-		s.publish(s.asFired(m, t), notBefore)
+		if s.planRoute(s.asFired(m, t)); s.obstacleToPlan() != nil {
+			s.plan.reset()
+			job.Due = s.now.Add(fullRetry).UnixMilli()
+			heap.Push(&s.schedule.jobs, job)
+			return
+		}
+		s.enact(nil, notBefore)
 		if job.Repeats != 0 {
 			next = &state.Job{Due: max(job.Due+t.period, s.now.UnixMilli()+t.period/2), Repeats: max(job.Repeats-1, -1)}
 		} else if t.cron != nil {

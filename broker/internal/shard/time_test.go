@@ -106,3 +106,16 @@ func TestTimestampPluginBoundsTheTimeToLive(t *testing.T) {
 		w.equal("times to live", []int64{got[0].Message.Expiration - got[0].Message.Timestamp, got[1].Message.Expiration - got[1].Message.Timestamp}, "[5000 9000]")
 	})
 }
+
+func TestEndlessRepeatWaitsForAFullQueue(t *testing.T) {
+	scenario(t, smallVMQueue, func(w *world) {
+		w.connect().send("small", "m", padded(32<<10), with("AMQ_SCHEDULED_PERIOD", "100"), with("AMQ_SCHEDULED_REPEAT", "-1"))
+		w.run(10 * time.Second)
+		w.equal("messages", w.figures("small").Waiting, 2)
+		sub := w.connect().subscribe("small")
+		sub.expect("m m")
+		sub.ackAll()
+		w.run(time.Second)
+		sub.expect("m m")
+	})
+}
