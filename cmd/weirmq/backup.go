@@ -21,7 +21,7 @@ import (
 const (
 	// maxLine has room for the largest message in base64.
 	maxLine     = 96 << 20
-	importChunk = 4 << 20
+	importChunk = 1 << 20
 	// progressInterval is how often a long export or import says how far it is.
 	progressInterval = 2 * time.Second
 )

@@ -99,7 +99,7 @@ func TestExportAndImport(t *testing.T) {
 	contains(t, warning, `no "end" line`)
 	run(t, exitOK, "", words("send /topic/t é")...)
 	run(t, exitOK, "", words("send q later -H AMQ_SCHEDULED_DELAY=3600000")...)
-	run(t, exitOK, strings.Repeat(strings.Repeat("x", 800<<10)+"\n", 6), "send", "q") // more than one chunk
+	run(t, exitOK, strings.Repeat(strings.Repeat("x", 180<<10)+"\n", 6), "send", "q") // more than one chunk
 	file := filepath.Join(t.TempDir(), "backup.jsonl")
 	const all = "8 messages, 2 destinations and 1 subscription"
 	shows(t, []string{"export", file}, "Exported "+all)

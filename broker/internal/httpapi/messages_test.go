@@ -43,6 +43,29 @@ func TestBrowseMovePurgeAndDeleteThroughAFollower(t *testing.T) {
 	in.expect("GET messages?destination=inbox", "", http.StatusNotFound, "does not exist")
 }
 
+func TestPagesOfAListingFollowEachOther(t *testing.T) {
+	t.Parallel()
+	in := start(t, "", broker.Options{})
+	var lines strings.Builder
+	for i := range 100 {
+		fmt.Fprintf(&lines, `{"destination":"queue://Q%02d"}`+"\n", i)
+	}
+	in.expect("POST import", lines.String(), http.StatusOK)
+	for offset := 0; offset < 110; offset += 7 {
+		p := decode[struct {
+			Items []struct{ Destination string }
+		}](t, in.ok(fmt.Sprint("GET destinations?search=q&limit=7&offset=", offset), `"total":100`))
+		if len(p.Items) != max(0, min(7, 100-offset)) {
+			t.Errorf("%d items from %d", len(p.Items), offset)
+		}
+		for i, item := range p.Items {
+			if want := fmt.Sprintf("queue://Q%02d", offset+i); item.Destination != want {
+				t.Errorf("%s in place of %s", item.Destination, want)
+			}
+		}
+	}
+}
+
 func TestABacklogLargerThanMemoryMovesWholeAndInOrder(t *testing.T) {
 	t.Parallel()
 	const total = 6000

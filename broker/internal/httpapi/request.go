@@ -178,7 +178,7 @@ func decodeJSON(text []byte, into any) error {
 		return invalid("not the expected JSON object: %.300v", err)
 	}
 	if _, err := decoder.Token(); !errors.Is(err, io.EOF) {
-		return invalid("there is more after the JSON object")
+		return invalid("there is more after the JSON object; in JSON Lines, each ends with a line feed and no comma")
 	}
 	return nil
 }

@@ -117,7 +117,7 @@ func (in instance) webSocket(origin string, protocols ...string) (*websocket.Con
 	}
 	if ws != nil {
 		ws.SetReadLimit(-1)
-		in.t.Cleanup(func() { ws.CloseNow() })
+		in.t.Cleanup(func() { _ = ws.CloseNow() })
 	}
 	return ws, response.StatusCode
 }

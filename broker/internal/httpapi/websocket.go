@@ -81,6 +81,6 @@ func (s *socket) CloseWrite() error {
 }
 
 func (s *socket) Close() error {
-	defer s.ws.CloseNow()
+	defer func() { _ = s.ws.CloseNow() }() // it only frees what the library holds
 	return s.Conn.Close()
 }

@@ -76,15 +76,30 @@ func (s *Shard) totals(o *operation) Totals {
 	return t
 }
 
-// pageOf sorts what is listed, and describes the part that was asked for.
+// pageOf describes the part of a listing that was asked for.
 func pageOf[T, Item any](o *operation, all []T, order func(a, b T) int, describe func(T) Item) operate.Page[Item] {
-	slices.SortFunc(all, order)
 	page := operate.Page[Item]{Total: len(all), Items: []Item{}}
-	all = all[min(max(o.Offset, 0), len(all)):]
-	for _, one := range all[:min(max(o.Limit, 0), len(all))] {
+	offset := min(max(o.Offset, 0), len(all))
+	for _, one := range least(all, offset+max(o.Limit, 1), order)[offset:] {
 		page.Items = append(page.Items, describe(one))
 	}
 	return page
+}
+
+// least returns the first few in order. Sorting all of 100,000 for one page would hold the loop up.
+func least[T any](all []T, count int, order func(a, b T) int) []T {
+	kept, trimmed := all[:0], false
+	for _, one := range all {
+		if trimmed && order(one, kept[count-1]) >= 0 {
+			continue
+		}
+		if kept = append(kept, one); len(kept) == 2*count {
+			slices.SortFunc(kept, order)
+			kept, trimmed = kept[:count], true
+		}
+	}
+	slices.SortFunc(kept, order)
+	return kept[:min(count, len(kept))]
 }
 
 func compareDestinations(a, b segment.Destination) int {
@@ -99,7 +114,7 @@ func (s *Shard) listDestinations(o *operation) operate.Page[DestinationFigures] 
 	var all []ranked
 	search := strings.ToLower(o.Search)
 	consider := func(d *destination) {
-		if (o.Kind == "" || o.Kind == d.name.Kind.String()) && strings.Contains(strings.ToLower(d.name.Name), search) && o.Reads(d.name) {
+		if (o.Kind == "" || o.Kind == d.name.Kind.String()) && (search == "" || strings.Contains(strings.ToLower(d.name.Name), search)) && o.Reads(d.name) {
 			all = append(all, ranked{d, s.rank(d, o.Sort)})
 		}
 	}

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
 )
@@ -19,7 +20,7 @@ func (b *Budget) ReadAll(ctx context.Context, conn net.Conn, r io.Reader, limit 
 		switch c.size += read; {
 		case c.size > limit:
 			return nil, ErrTooLong
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return c.join(nil)
 		case err != nil:
 			return nil, c.explain(err)
