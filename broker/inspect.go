@@ -7,13 +7,14 @@ import (
 	"log/slog"
 
 	"github.com/weirmq/weirmq/broker/internal/journal"
+	"github.com/weirmq/weirmq/objstore"
 )
 
 // ErrDeclined is what Repair returns if the loss is not accepted.
 var ErrDeclined = journal.ErrDeclined
 
-// Report is what a store holds, as an instance would find it after any repair.
-type Report struct {
+// Inspection is what a store holds, as an instance would find it after any repair.
+type Inspection struct {
 	// Owner is the latest instance to own the store. Released says that it stopped gracefully.
 	Owner    string `json:"owner"`
 	Released bool   `json:"released"`
@@ -51,8 +52,8 @@ type Loss struct {
 }
 
 // Inspect reads and verifies every object that the store of o needs, and writes none.
-func Inspect(ctx context.Context, o Options) (*Report, error) {
-	store, name, err := o.openStore(ctx)
+func Inspect(ctx context.Context, o Options) (*Inspection, error) {
+	store, name, err := o.openStore(ctx, objstore.OpenExisting)
 	if err != nil {
 		return nil, err
 	}
@@ -63,23 +64,26 @@ func Inspect(ctx context.Context, o Options) (*Report, error) {
 	if found.Epoch == 0 && len(found.Damage) == 0 {
 		return nil, fmt.Errorf("no broker has used %s; check the store's URL", name)
 	}
-	return newReport(found), nil
+	return newInspection(found), nil
 }
 
 // Repair shows accept the damage in the store of o and, if that returns true,
 // gives up what is lost so that instances can run again. No instance may be
 // running. Without damage it neither calls accept nor changes any message.
-func Repair(ctx context.Context, o Options, accept func(*Report) bool) error {
-	store, _, err := o.openStore(ctx)
+func Repair(ctx context.Context, o Options, accept func(*Inspection) bool) error {
+	if _, _, err := o.openStore(ctx, objstore.OpenExisting); err != nil {
+		return err
+	}
+	store, _, err := o.openStore(ctx, objstore.Open)
 	if err != nil {
 		return err
 	}
 	repairer := journal.Options{Instance: "repair-" + newInstanceID(), Logger: cmp.Or(o.Logger, slog.Default())}
-	return journal.Repair(ctx, store, repairer, func(found *journal.Report) bool { return accept(newReport(found)) })
+	return journal.Repair(ctx, store, repairer, func(found *journal.Report) bool { return accept(newInspection(found)) })
 }
 
-func newReport(found *journal.Report) *Report {
-	r := &Report{
+func newInspection(found *journal.Report) *Inspection {
+	r := &Inspection{
 		Owner: found.Owner, Released: found.Released, Objects: found.Objects, Bytes: found.StoredBytes,
 		Holders: []Holder{}, Damage: []Damage{},
 	}

@@ -101,10 +101,10 @@ func (o *Options) validate() error {
 }
 
 // openStore also returns a name for the log, which is safe since Open refuses a URL that holds keys.
-func (o *Options) openStore(ctx context.Context) (store objstore.Store, name string, err error) {
+func (o *Options) openStore(ctx context.Context, open func(context.Context, string) (objstore.Store, error)) (store objstore.Store, name string, err error) {
 	if o.Store == nil {
 		name = cmp.Or(strings.TrimSpace(o.StoreURL), DefaultStoreURL)
-		store, err = objstore.Open(ctx, name)
+		store, err = open(ctx, name)
 		return store, name, err
 	}
 	if o.StoreURL != "" {

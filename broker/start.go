@@ -99,7 +99,7 @@ func (b *Broker) bind() error {
 // join opens the store and becomes part of its cluster.
 func (b *Broker) join(ctx context.Context) error {
 	o := &b.options
-	store, name, err := o.openStore(ctx)
+	store, name, err := o.openStore(ctx, objstore.Open)
 	if err != nil {
 		return err
 	}

@@ -33,7 +33,14 @@ type directory struct {
 	swapMu  sync.Mutex // spares swaps of one process from revoking each other
 }
 
-func openDirectory(dir string) (*directory, error) {
+func openDirectory(dir string, create bool) (*directory, error) {
+	if !create {
+		root, err := os.OpenRoot(dir)
+		if err != nil {
+			return nil, fmt.Errorf("no store can be read in directory %q: %w", dir, fileError(err))
+		}
+		return &directory{root: root, folders: folderFlusher{root: root}}, nil
+	}
 	root, err := makeRoot(dir)
 	if err != nil {
 		return nil, fmt.Errorf("cannot keep a store in directory %q: %w", dir, fileError(err))

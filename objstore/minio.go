@@ -24,14 +24,14 @@ type minioClient struct {
 	sse    encrypt.ServerSide
 }
 
-func openMinIO(ctx context.Context, at location) (*bucket, error) {
+func openMinIO(ctx context.Context, at location, create bool) (*bucket, error) {
 	client, err := newMinIOClient(at)
 	if err != nil {
 		return nil, err
 	}
 	b := &bucket{client, at}
 	err = b.reach(ctx)
-	if errors.Is(err, errNoBucket) {
+	if create && errors.Is(err, errNoBucket) {
 		ctx, cancel := context.WithTimeout(ctx, startTimeout)
 		defer cancel()
 		if err = persist(ctx, func() error { return b.explain(ctx, client.makeBucket(ctx)) }); err != nil {

@@ -25,7 +25,12 @@ import (
 // It makes a missing directory or minio:// bucket, and checks that a bucket
 // can be read. The context bounds only that. docs/stores.md lists the options.
 // No error repeats the URL, in case a secret was typed into it.
-func Open(ctx context.Context, url string) (Store, error) {
+func Open(ctx context.Context, url string) (Store, error) { return openURL(ctx, url, true) }
+
+// OpenExisting is [Open] for reading: it changes nothing, and refuses a directory or bucket that is missing.
+func OpenExisting(ctx context.Context, url string) (Store, error) { return openURL(ctx, url, false) }
+
+func openURL(ctx context.Context, url string, create bool) (Store, error) {
 	at, err := parseLocation(url)
 	if err != nil {
 		return nil, fmt.Errorf("store URL: %w", err)
@@ -35,11 +40,11 @@ func Open(ctx context.Context, url string) (Store, error) {
 	case "mem":
 		return NewMemory(), nil
 	case "file":
-		driver, err = openDirectory(at.directory)
+		driver, err = openDirectory(at.directory, create)
 	case "s3":
 		driver, err = openAWS(ctx, at)
 	case "minio":
-		driver, err = openMinIO(ctx, at)
+		driver, err = openMinIO(ctx, at, create)
 	}
 	if err != nil {
 		return nil, err
