@@ -98,9 +98,6 @@ func (b *Broker) STOMPAddr() string { return b.address(stompProtocol) }
 // HTTPAddr returns the HOST:PORT of the first HTTP listener, or "" if there is none.
 func (b *Broker) HTTPAddr() string { return b.address(httpProtocol) }
 
-// PeerAddr returns the HOST:PORT that other instances dial, or "" if there is none.
-func (b *Broker) PeerAddr() string { return b.node.Address() }
-
 func (b *Broker) address(protocol string) string {
 	for _, l := range b.listeners {
 		if l.Protocol == protocol {

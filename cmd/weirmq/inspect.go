@@ -51,7 +51,7 @@ func (c *repairCommand) Run(ctx context.Context, stdio Stdio) error {
 	log := slog.New(slog.NewTextHandler(stdio.Err, &slog.HandlerOptions{Level: slog.LevelWarn}))
 	var damaged bool
 	var printErr error
-	err := broker.Repair(ctx, broker.Options{StoreURL: c.Flags.Store, Logger: log}, func(report *broker.Report) bool {
+	err := broker.Repair(ctx, broker.Options{StoreURL: c.Flags.Store, Logger: log}, func(report *broker.Inspection) bool {
 		damaged, printErr = true, c.Flags.print(stdio.Out, report)
 		return printErr == nil && (c.Yes || confirm(ctx, stdio, "Give up what is lost, for good?"))
 	})
@@ -84,7 +84,7 @@ func confirm(ctx context.Context, stdio Stdio, question string) bool {
 	}
 }
 
-func (f *storeFlags) print(w io.Writer, report *broker.Report) error {
+func (f *storeFlags) print(w io.Writer, report *broker.Inspection) error {
 	if f.JSON {
 		return printJSON(w, report)
 	}
