@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"github.com/weirmq/weirmq/objstore/storetest"
 )
 
 func TestConformance(t *testing.T) {
@@ -28,23 +26,19 @@ func TestConformance(t *testing.T) {
 		}
 	})
 	t.Run("MinIO", func(t *testing.T) {
-		server := storetest.MinIO(t)
-		useEndpoint(t, "http://"+server.Endpoint)
-		server.Setenv(t)
-		at, err := parseLocation(server.Bucket(t))
-		must(t, err)
-		conformS3(t, server.Endpoint, at.bucket)
+		host := realMinIO(t)
+		conformS3(t, host, testBucket)
 		for _, scheme := range s3Schemes {
 			t.Run(scheme+"/wrong keys", func(t *testing.T) {
 				t.Setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
-				_, err := Open(t.Context(), bucketURL(scheme, server.Endpoint, at.bucket))
+				_, err := Open(t.Context(), bucketURL(scheme, host, testBucket))
 				wantError(t, err, ErrDenied)
 				wantMessage(t, err, "check AWS_ACCESS_KEY_ID")
 			})
 		}
 		t.Run("new bucket and no region", func(t *testing.T) {
 			t.Setenv("AWS_REGION", "")
-			must(t, Probe(t.Context(), open(t, bucketURL("minio", server.Endpoint, "made-on-demand"))))
+			must(t, Probe(t.Context(), open(t, bucketURL("minio", host, "made-on-demand"))))
 		})
 	})
 }
@@ -278,11 +272,7 @@ func BenchmarkStore(b *testing.B) {
 	b.Run("directory", func(b *testing.B) { measure(b, open(b, "file://"+b.TempDir())) })
 	for _, scheme := range s3Schemes {
 		b.Run(scheme, func(b *testing.B) {
-			server := storetest.MinIO(b)
-			server.Setenv(b)
-			at, err := parseLocation(server.Bucket(b))
-			must(b, err)
-			measure(b, open(b, bucketURL(scheme, server.Endpoint, at.bucket)))
+			measure(b, open(b, bucketURL(scheme, realMinIO(b), testBucket)))
 		})
 	}
 }

@@ -11,6 +11,8 @@ import (
 
 	"github.com/johannesboyne/gofakes3"
 	"github.com/johannesboyne/gofakes3/backend/s3mem"
+
+	"github.com/weirmq/weirmq/objstore/storetest"
 )
 
 const testBucket = "weirmq-test"
@@ -18,7 +20,7 @@ const testBucket = "weirmq-test"
 var s3Schemes = []string{"s3", "minio"}
 
 // useEndpoint points both SDKs at a test server and at nothing else.
-func useEndpoint(t *testing.T, endpoint string) {
+func useEndpoint(t testing.TB, endpoint string) {
 	t.Helper()
 	for name, value := range map[string]string{
 		"AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret", "AWS_SESSION_TOKEN": "",
@@ -46,6 +48,19 @@ func fakeS3(t *testing.T, intercept func(http.ResponseWriter, *http.Request) (an
 	t.Cleanup(server.Close)
 	useEndpoint(t, server.URL)
 	return server.Listener.Addr().String()
+}
+
+// realMinIO starts MinIO with testBucket and returns its HOST:PORT.
+func realMinIO(t testing.TB) string {
+	t.Helper()
+	server := storetest.MinIO(t)
+	useEndpoint(t, "http://"+server.Addr())
+	for _, variable := range server.Env() {
+		name, value, _ := strings.Cut(variable, "=")
+		t.Setenv(name, value)
+	}
+	open(t, bucketURL("minio", server.Addr(), testBucket)) // makes the bucket
+	return server.Addr()
 }
 
 func bucketURL(scheme, host, path string, options ...string) string {

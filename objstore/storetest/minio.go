@@ -1,10 +1,10 @@
-// Package storetest runs a real MinIO server on loopback, for tests,
-// benchmarks and chaos runs.
+// Package storetest runs a real MinIO server on loopback, for tests, benchmarks
+// and chaos runs. Given [Server.Env], the store URL
+// "minio://" + s.Addr() + "/BUCKET?insecure=true" makes and opens a bucket there.
 package storetest
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
@@ -33,9 +33,7 @@ var errExited = errors.New("minio exited")
 
 // Server is a running MinIO process.
 type Server struct {
-	// Endpoint is the server's HOST:PORT. It speaks plain HTTP.
-	Endpoint string
-
+	addr    string
 	client  *minio.Client
 	process *os.Process
 	exited  chan struct{}
@@ -79,11 +77,11 @@ func StartMinIO(ctx context.Context, dir string) (*Server, error) {
 }
 
 func start(ctx context.Context, program, dir string) (*Server, error) {
-	endpoint, err := freeEndpoint(ctx)
+	addr, err := freeAddr(ctx)
 	if err != nil {
 		return nil, err
 	}
-	client, err := minio.New(endpoint, &minio.Options{
+	client, err := minio.New(addr, &minio.Options{
 		Creds: credentials.NewStaticV4(accessKey, secretKey, ""), Region: region, MaxRetries: 1,
 	})
 	if err != nil {
@@ -95,7 +93,7 @@ func start(ctx context.Context, program, dir string) (*Server, error) {
 	}
 	defer func() { _ = log.Close() }()
 
-	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, "server", "--quiet", "--address", endpoint,
+	cmd := exec.CommandContext(context.WithoutCancel(ctx), program, "server", "--quiet", "--address", addr,
 		"--certs-dir", filepath.Join(dir, "certs"), filepath.Join(dir, "data"))
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "MINIO_") })
 	cmd.Env = append(cmd.Env, "MINIO_ROOT_USER="+accessKey, "MINIO_ROOT_PASSWORD="+secretKey,
@@ -106,7 +104,7 @@ func start(ctx context.Context, program, dir string) (*Server, error) {
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	server := &Server{Endpoint: endpoint, client: client, process: cmd.Process, exited: make(chan struct{})}
+	server := &Server{addr: addr, client: client, process: cmd.Process, exited: make(chan struct{})}
 	go func() {
 		_ = cmd.Wait()
 		close(server.exited)
@@ -119,7 +117,7 @@ func start(ctx context.Context, program, dir string) (*Server, error) {
 	return server, nil
 }
 
-func freeEndpoint(ctx context.Context) (string, error) {
+func freeAddr(ctx context.Context) (string, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return "", err
@@ -143,24 +141,8 @@ func (s *Server) awaitReady(ctx context.Context) error {
 	}
 }
 
-// NewBucket makes an empty bucket and returns its minio:// URL.
-func (s *Server) NewBucket(ctx context.Context) (string, error) {
-	name := "weirmq-" + strings.ToLower(rand.Text())
-	if err := s.client.MakeBucket(ctx, name, minio.MakeBucketOptions{}); err != nil {
-		return "", fmt.Errorf("making bucket %s: %w", name, err)
-	}
-	return "minio://" + s.Endpoint + "/" + name + "?insecure=true", nil
-}
-
-// Bucket is [Server.NewBucket] for a test, which it fails on an error.
-func (s *Server) Bucket(t testing.TB) string {
-	t.Helper()
-	url, err := s.NewBucket(t.Context())
-	if err != nil {
-		t.Fatal(err)
-	}
-	return url
-}
+// Addr returns the server's HOST:PORT. It speaks plain HTTP.
+func (s *Server) Addr() string { return s.addr }
 
 // Env returns the NAME=VALUE pairs with which minio:// and s3:// URLs reach
 // this server. Append them to a child process's environment.
@@ -170,18 +152,9 @@ func (s *Server) Env() []string {
 		"AWS_SECRET_ACCESS_KEY=" + secretKey,
 		"AWS_SESSION_TOKEN=",
 		"AWS_REGION=" + region,
-		"AWS_ENDPOINT_URL=http://" + s.Endpoint,
-		"AWS_ENDPOINT_URL_S3=http://" + s.Endpoint,
+		"AWS_ENDPOINT_URL=http://" + s.addr,
+		"AWS_ENDPOINT_URL_S3=http://" + s.addr,
 		"AWS_EC2_METADATA_DISABLED=true",
-	}
-}
-
-// Setenv applies [Server.Env] to this process until the test ends.
-func (s *Server) Setenv(t testing.TB) {
-	t.Helper()
-	for _, pair := range s.Env() {
-		name, value, _ := strings.Cut(pair, "=")
-		t.Setenv(name, value)
 	}
 }
 

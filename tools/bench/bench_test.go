@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"math"
-	"os"
 	"runtime"
 	"testing"
 	"time"
@@ -66,14 +65,6 @@ func TestLoadsOnActiveMQ(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("measuring a process needs /proc")
 	}
-	check := func(t *testing.T, err error) {
-		t.Helper()
-		if errors.Is(err, rig.ErrNotInstalled) && os.Getenv("CI") == "" {
-			t.Skip(err)
-		} else if err != nil {
-			t.Fatal(err)
-		}
-	}
 	small := func(shape load.Shape, queues int) load.Spec {
 		return persistent(func(s *load.Spec) {
 			s.Shape, s.Name, s.Queues, s.Producers, s.Consumers, s.Count = shape, string(shape), queues, 2, 3, 25
@@ -82,7 +73,7 @@ func TestLoadsOnActiveMQ(t *testing.T) {
 	}
 	l := &lab{dir: t.TempDir()}
 	broker, err := l.start(t.Context(), activeMQ{small(load.FanOut, 1).Policy()})
-	check(t, err)
+	rig.Require(t, err)
 	defer broker.close()
 
 	for _, tc := range []struct {
@@ -103,7 +94,7 @@ func TestLoadsOnActiveMQ(t *testing.T) {
 	}
 	t.Run("JMS", func(t *testing.T) {
 		figures, err := jms("TRANSACTED", 1, 1)(t.Context(), broker, 2*time.Millisecond)
-		check(t, err)
+		rig.Require(t, err)
 		if figures[0].value <= 0 {
 			t.Errorf("measured %v", figures)
 		}

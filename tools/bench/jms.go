@@ -83,11 +83,8 @@ func (l *lab) jmsClient(ctx context.Context) (string, error) {
 	if _, err := os.Stat(filepath.Join(dir, "JmsLoad.class")); err == nil {
 		return dir, nil
 	}
-	if err := rig.FindActiveMQ(); err != nil {
+	if err := errors.Join(rig.FindActiveMQ(), rig.FindJDK()); err != nil {
 		return "", err
-	}
-	if _, err := exec.LookPath("javac"); err != nil {
-		return "", fmt.Errorf("javac is %w: apt-get install default-jdk-headless", rig.ErrNotInstalled)
 	}
 	var bodies []byte
 	for seq := range uint32(16 << 10) {

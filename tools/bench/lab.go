@@ -167,9 +167,9 @@ func (w weirMQ) openStore(ctx context.Context, t *target) (_ rig.Store, err erro
 		return rig.Store{}, err
 	}
 	if w.store == onMinIO {
-		return t.bucket.MinIO(t.lab.minio.Endpoint), nil
+		return t.bucket.MinIO(t.lab.minio.Addr()), nil
 	}
-	if t.proxy, err = storeproxy.Start(t.lab.minio.Endpoint, 1); err != nil {
+	if t.proxy, err = storeproxy.Start(t.lab.minio.Addr(), 1); err != nil {
 		return rig.Store{}, err
 	}
 	t.proxy.SetFaults(w.faults)

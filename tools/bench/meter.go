@@ -36,7 +36,7 @@ func (t *target) read(client int) reading {
 		return u
 	}
 	for _, b := range t.brokers {
-		u := usage(b.Pid())
+		u := usage(b.PID())
 		u.CPU += r.broker.CPU
 		r.broker = u
 	}

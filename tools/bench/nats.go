@@ -29,8 +29,8 @@ func (jetStream) name() string { return "NATS" }
 
 func (j jetStream) start(ctx context.Context, t *target) error {
 	for _, program := range []string{"nats", "nats-server"} {
-		if _, err := exec.LookPath(program); err != nil {
-			return fmt.Errorf("%s is %w: %s", program, rig.ErrNotInstalled, natsHint)
+		if err := rig.Find(program, natsHint); err != nil {
+			return err
 		}
 	}
 	var addr string

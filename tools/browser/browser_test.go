@@ -10,15 +10,15 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 func TestInChromium(t *testing.T) {
 	chromium, err := exec.LookPath("chromium")
-	require(t, err, "apt-get install chromium")
-	_, err = exec.LookPath("node")
-	require(t, err, "Node.js 20 or later")
+	rig.Require(t, rig.Missing(err, "chromium", "apt-get install chromium"))
+	rig.Require(t, rig.Find("node", "get Node.js 20 or later"))
 	_, err = os.Stat("node_modules/playwright-core")
-	require(t, err, "npm ci --prefix tools/browser")
+	rig.Require(t, rig.Missing(err, "playwright-core", "npm ci --prefix tools/browser"))
 
 	scripts, err := filepath.Glob("*.test.js")
 	if err != nil || len(scripts) == 0 {
@@ -38,18 +38,6 @@ func TestInChromium(t *testing.T) {
 			}
 		})
 	}
-}
-
-func require(t *testing.T, missing error, install string) {
-	t.Helper()
-	if missing == nil {
-		return
-	}
-	stop := t.Skipf
-	if os.Getenv("CI") != "" {
-		stop = t.Fatalf
-	}
-	stop("%v; to run this test, get it: %s", missing, install)
 }
 
 func startBroker(t *testing.T) *broker.Broker {

@@ -47,7 +47,7 @@ func (l lab) startCluster(ctx context.Context, size int, seed uint64, flags ...s
 		if in.links, err = newRelay(); err != nil {
 			return c, err
 		}
-		if in.store, err = storeproxy.Start(l.minio.Endpoint, seed+uint64(i)); err != nil {
+		if in.store, err = storeproxy.Start(l.minio.Addr(), seed+uint64(i)); err != nil {
 			in.links.close()
 			return c, err
 		}

@@ -1,7 +1,6 @@
 package deploy
 
 import (
-	"os"
 	"testing"
 
 	"github.com/weirmq/weirmq/objstore/storetest"
@@ -28,7 +27,7 @@ func (l lab) newStore(t *testing.T) rig.Store {
 	t.Helper()
 	bucket, err := rig.NewBucket(t.Context(), l.minio)
 	must(t, err)
-	return bucket.MinIO(l.minio.Endpoint)
+	return bucket.MinIO(l.minio.Addr())
 }
 
 func (l lab) prepare(t *testing.T, store rig.Store, flags ...string) *rig.Broker {
@@ -48,15 +47,6 @@ func (l lab) start(t *testing.T, store rig.Store, flags ...string) *rig.Broker {
 	b := l.prepare(t, store, flags...)
 	must(t, b.Start(t.Context()))
 	return b
-}
-
-// require skips a test that lacks a program, or fails it when the variable CI is set.
-func require(t *testing.T, missing error, install string) {
-	t.Helper()
-	if missing != nil && os.Getenv("CI") == "" {
-		t.Skipf("%v: %s", missing, install)
-	}
-	must(t, missing)
 }
 
 func must(t *testing.T, err error) {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -17,8 +16,7 @@ import (
 )
 
 func (l lab) testHAProxy(t *testing.T) {
-	_, err := exec.LookPath("haproxy")
-	require(t, err, "apt-get install haproxy")
+	rig.Require(t, rig.Find("haproxy", "apt-get install haproxy"))
 	store := l.newStore(t)
 	instances := []*rig.Broker{l.start(t, store), l.start(t, store), l.start(t, store)}
 	front := startHAProxy(t, instances)

@@ -39,7 +39,7 @@ func (l lab) storeUnder(t *testing.T, policy string) rig.Store {
 	t.Helper()
 	bucket, err := rig.NewBucket(t.Context(), l.minio)
 	must(t, err)
-	store := bucket.S3(l.minio.Endpoint)
+	store := bucket.S3(l.minio.Addr())
 	location, err := url.Parse(store.URL)
 	must(t, err)
 	env := map[string]string{}

@@ -15,13 +15,15 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 // python is the interpreter that sees Debian's packages.
 const python = "/usr/bin/python3"
 
 func (l lab) testPython(t *testing.T) {
-	require(t, exec.Command(python, "-c", "import stomp").Run(), "apt-get install python3-stomp")
+	rig.Require(t, rig.Missing(exec.Command(python, "-c", "import stomp").Run(), "stomp.py", "apt-get install python3-stomp"))
 	server, client, stranger := newIdentity(t, "server"), newIdentity(t, "app"), newIdentity(t, "stranger")
 	tls := []string{"--tls-cert", server, "--tls-key", server}
 	type attempt struct {

@@ -52,7 +52,7 @@ const policy = `
 </plugins>`
 
 func TestStockClient(t *testing.T) {
-	requireJava(t)
+	rig.Require(t, errors.Join(rig.FindActiveMQ(), rig.FindJDK()))
 	classes := t.TempDir()
 	compiled := make(chan error, 1)
 	go func() { compiled <- compile(t.Context(), classes) }()
@@ -67,19 +67,8 @@ func TestStockClient(t *testing.T) {
 			t.Errorf("the example printed %q and ended with %v, want %q", output, err, want)
 		}
 	})
+	t.Run("TLS", func(t *testing.T) { testTLS(t, classes) })
 	runCases(t, broker, java(t, classes, "Main", broker.OpenWire, broker.STOMP, *only))
-}
-
-func requireJava(t *testing.T) {
-	err := rig.FindActiveMQ()
-	if _, missing := exec.LookPath("javac"); missing != nil {
-		err = errors.Join(err, errors.New("javac is not installed: apt-get install default-jdk-headless"))
-	}
-	if err != nil && os.Getenv("CI") != "" {
-		t.Fatal(err)
-	} else if err != nil {
-		t.Skip(err)
-	}
 }
 
 const manualPath = "../../docs/jms.md"

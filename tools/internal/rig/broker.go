@@ -21,9 +21,6 @@ const activeMQHome = "/usr/share/activemq"
 // JMSClassPath holds the stock JMS client and what it needs.
 const JMSClassPath = activeMQHome + "/lib/*"
 
-// ErrNotInstalled is wrapped by errors that say how to install a missing program.
-var ErrNotInstalled = errors.New("not installed")
-
 // Broker is a broker that can be started again, on the same addresses and data.
 type Broker struct {
 	*Process // the latest one; nil before Start
@@ -69,14 +66,6 @@ func NewWeirMQ(binary, dir string, o Options) (*Broker, error) {
 	config, err := writeConfig(dir, o.Policy)
 	b.command = append(b.command, "--config", config)
 	return b, err
-}
-
-// FindActiveMQ reports whether Debian's ActiveMQ is installed.
-func FindActiveMQ() error {
-	if _, err := os.Stat(activeMQHome + "/bin/activemq.jar"); err != nil {
-		return fmt.Errorf("ActiveMQ is %w: apt-get install --no-install-recommends activemq", ErrNotInstalled)
-	}
-	return nil
 }
 
 // NewActiveMQ prepares Debian's ActiveMQ, with KahaDB's defaults and its data in dir.

@@ -2,7 +2,8 @@ package rig
 
 import (
 	"context"
-	"net/url"
+	"crypto/rand"
+	"fmt"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -26,23 +27,22 @@ type Bucket struct {
 
 // NewBucket makes an empty bucket.
 func NewBucket(ctx context.Context, server *storetest.Server) (*Bucket, error) {
-	storeURL, err := server.NewBucket(ctx)
-	if err != nil {
-		return nil, err
-	}
-	parsed, err := url.Parse(storeURL)
-	if err != nil {
-		return nil, err
-	}
 	env := map[string]string{}
 	for _, variable := range server.Env() {
 		name, value, _ := strings.Cut(variable, "=")
 		env[name] = value
 	}
-	client, err := minio.New(server.Endpoint, &minio.Options{
+	client, err := minio.New(server.Addr(), &minio.Options{
 		Creds: credentials.NewStaticV4(env["AWS_ACCESS_KEY_ID"], env["AWS_SECRET_ACCESS_KEY"], ""), Region: env["AWS_REGION"],
 	})
-	return &Bucket{name: strings.Trim(parsed.Path, "/"), env: server.Env(), client: client}, err
+	if err != nil {
+		return nil, err
+	}
+	name := "weirmq-" + strings.ToLower(rand.Text())
+	if err := client.MakeBucket(ctx, name, minio.MakeBucketOptions{}); err != nil {
+		return nil, fmt.Errorf("making bucket %s: %w", name, err)
+	}
+	return &Bucket{name: name, env: server.Env(), client: client}, nil
 }
 
 // MinIO returns the bucket as minio://, reached at the host:port of the server or of a proxy.

@@ -58,11 +58,8 @@ func Start(dir string, env []string, command ...string) (*Process, error) {
 	return p, nil
 }
 
-// Pid returns the process id.
-func (p *Process) Pid() int { return p.cmd.Process.Pid }
-
-// Exited is closed when the process has ended.
-func (p *Process) Exited() <-chan struct{} { return p.exited }
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
 
 // Signal sends a signal, such as SIGSTOP or SIGCONT.
 func (p *Process) Signal(s os.Signal) error { return p.cmd.Process.Signal(s) }

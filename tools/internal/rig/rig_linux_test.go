@@ -42,7 +42,7 @@ func TestBucketBehindTheProxy(t *testing.T) {
 	server := storetest.MinIO(t)
 	bucket, err := NewBucket(t.Context(), server)
 	must(t, err)
-	proxy, err := storeproxy.Start(server.Endpoint, 1)
+	proxy, err := storeproxy.Start(server.Addr(), 1)
 	must(t, err)
 	defer proxy.Close()
 

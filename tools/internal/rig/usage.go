@@ -48,4 +48,4 @@ func UsageOf(pid int) (Usage, error) {
 }
 
 // Usage returns what the process has used so far.
-func (p *Process) Usage() (Usage, error) { return UsageOf(p.Pid()) }
+func (p *Process) Usage() (Usage, error) { return UsageOf(p.PID()) }
