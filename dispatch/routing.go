@@ -47,7 +47,7 @@ type Routes struct {
 type Directory interface {
 	// Existing returns the destinations that a name or pattern matches.
 	Existing(segment.Destination) []segment.Destination
-	// Standing returns the existing standing patterns that overlap a queue name or pattern. See Routes.Stands.
+	// Standing returns the existing standing patterns that overlap a queue name or pattern. See Routes.IsStanding.
 	Standing(segment.Destination) []segment.Destination
 	// Wanted reports whether a consumer of the queue or standing pattern, present or remembered, selects the message.
 	Wanted(queue segment.Destination, m *segment.Message) bool
@@ -71,8 +71,8 @@ func (r *Routes) Route(d segment.Destination, m *segment.Message, dir Directory,
 	return w.targets
 }
 
-// Direct reports whether a message sent to d goes there and nowhere else, whatever it contains.
-func (r *Routes) Direct(d segment.Destination) bool {
+// IsDirect reports whether a message sent to d goes there and nowhere else, whatever it contains.
+func (r *Routes) IsDirect(d segment.Destination) bool {
 	return !IsPattern(d.Name) && !strings.Contains(d.Name, ",") &&
 		!slices.ContainsFunc(r.Composites, func(c Composite) bool { return Matches(c.Source, d) }) &&
 		!slices.ContainsFunc(r.VirtualTopics, func(v VirtualTopic) bool { return v.covers(d) }) &&
@@ -99,10 +99,10 @@ func (r *Routes) Source(queue segment.Destination) (topic segment.Destination, r
 	return segment.Destination{}, VirtualTopic{}, false
 }
 
-// Stands reports whether a pattern names one reader's queues of several virtual
+// IsStanding reports whether a pattern names one reader's queues of several virtual
 // topics, as Consumer.A.VirtualTopic.> does. While such a standing pattern
 // exists, each of those queues is created by its topic's first message.
-func (r *Routes) Stands(pattern segment.Destination) bool {
+func (r *Routes) IsStanding(pattern segment.Destination) bool {
 	if !IsPattern(pattern.Name) {
 		return false
 	}

@@ -72,8 +72,8 @@ func TestRoute(t *testing.T) {
 		if got := strings.ReplaceAll(fmt.Sprint(targets), "queue://", ""); got != "["+tc.want+"]" {
 			t.Errorf("%s: got %s, want [%s]", name, got, tc.want)
 		}
-		if tc.routes.Direct(queue(tc.to)) != (name == "no route") {
-			t.Errorf("%s: Direct is wrong", name)
+		if tc.routes.IsDirect(queue(tc.to)) != (name == "no route") {
+			t.Errorf("%s: IsDirect is wrong", name)
 		}
 	}
 }

@@ -35,7 +35,7 @@ type destination struct {
 	counters    Counters
 }
 
-func (s *Shard) configureDestination(d *destination) { d.direct = s.config.Routes.Direct(d.name) }
+func (s *Shard) configureDestination(d *destination) { d.direct = s.config.Routes.IsDirect(d.name) }
 
 func (d *destination) consumerCount() int {
 	count := len(d.holder.consumers.Members())
@@ -102,7 +102,7 @@ func (s *Shard) open(conn *connection, right auth.Right, parts []segment.Destina
 // mayStand reports whether a connection's pattern is to create the queues of virtual topics from now on.
 func (s *Shard) mayStand(conn *connection, pattern segment.Destination) bool {
 	topics, _, _ := s.config.Routes.Source(pattern)
-	return s.config.Routes.Stands(pattern) && s.authorize(conn, auth.Admin, pattern) == nil && s.authorize(conn, auth.Read, topics) == nil
+	return s.config.Routes.IsStanding(pattern) && s.authorize(conn, auth.Admin, pattern) == nil && s.authorize(conn, auth.Read, topics) == nil
 }
 
 func (s *Shard) openForSending(conn *connection, list segment.Destination) *link.Error {
@@ -121,7 +121,7 @@ func (s *Shard) ensureDestination(name segment.Destination) (*destination, *link
 	if d := s.destinations[name]; d != nil {
 		return d, nil
 	}
-	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && !s.config.Routes.Stands(name) {
+	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && !s.config.Routes.IsStanding(name) {
 		return nil, link.Errorf(link.BadDestination, "destination %s does not exist", name)
 	}
 	if err := s.makeRoomForDestination(); err != nil {
