@@ -144,6 +144,23 @@ func TestConnectionLimit(t *testing.T) {
 	eventually(t, "room for another", func() bool { return strings.HasPrefix(speak(dial(t, b.STOMPAddr())).logIn("", ""), "CONNECTED") })
 }
 
+func TestFrameLimitOfTheFile(t *testing.T) {
+	b, log := mustStart(t, Options{ConfigFile: configFile(t, `<transportConnectors>
+		<transportConnector uri="stomp://127.0.0.1:0?wireFormat.maxFrameSize=2000"/>
+		<transportConnector uri="tcp://127.0.0.1:0?wireFormat.maxFrameSize=3000"/></transportConnectors>`)})
+	c := connect(t, b)
+	contains(t, c.ask("SEND\ndestination:q\nreceipt:1\n\n"+strings.Repeat("x", 1900)), "RECEIPT")
+	contains(t, c.ask("SEND\ndestination:q\ncontent-length:2001\n\n"), "ERROR", "limit of 2000 bytes in a frame (maxFrameSize)")
+	fmt.Fprint(dial(t, b.OpenWireAddr()), "\x00\x00\x10\x00\x01ActiveMQ")
+	eventually(t, "the OpenWire frame's refusal", func() bool { return strings.Contains(log.String(), "limit of 3000") })
+}
+
+func TestBytesBeforeALogin(t *testing.T) {
+	b, _ := mustStart(t, Options{})
+	contains(t, speak(dial(t, b.STOMPAddr())).ask("CONNECT\ncontent-length:65537\n\n"), "ERROR", "limit of 65536 bytes before the login")
+	contains(t, askHTTP(dial(t, b.HTTPAddr()), "/"+strings.Repeat("x", 72<<10)), "431")
+}
+
 func TestHTTPConnectionsCountUntilTheyEnd(t *testing.T) {
 	b, _ := mustStart(t, Options{MaxConnections: 1})
 	held := dial(t, b.HTTPAddr())

@@ -81,9 +81,13 @@ func (t *Trace) Sampled() bool { return t.SpanID != [8]byte{} }
 // messageOverhead covers the struct, its id and the broker's bookkeeping.
 const messageOverhead = 448
 
+// usualNames is how many bytes of names go uncounted, since messages mostly share them.
+const usualNames = 512
+
 // Size estimates the memory that the message occupies.
 func (m *Message) Size() int {
-	return messageOverhead + len(m.Body) + len(m.Properties) + len(m.CorrelationID) + len(m.Type) + len(m.GroupID)
+	names := len(m.ID.Producer) + len(m.Destination.Name) + len(m.Original.Name) + len(m.ReplyTo.Name)
+	return messageOverhead + max(0, names-usualNames) + len(m.Body) + len(m.Properties) + len(m.CorrelationID) + len(m.Type) + len(m.GroupID)
 }
 
 // Expired reports whether the message is stale at a time in milliseconds since 1970.

@@ -19,6 +19,7 @@ type client struct {
 	id                         ref
 	clientID                   string
 	faultTolerant, reconnected bool
+	authenticated              bool          // the broker lets nobody in unchecked
 	finished                   chan struct{} // closed after the last output
 
 	consumers    registry[consumer]
@@ -93,6 +94,7 @@ func (c *connection) connect(ctx context.Context, info *connectionInfo) error {
 	c.liftLoginDeadline()
 	c.loginBytes = wire.MaxLoginBytes
 	c.client, c.former = newClient(s, info), nil
+	c.client.authenticated = !c.options.Hub.AdmitsAnybody()
 	go c.pump(c.client)
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -90,6 +91,11 @@ func (k *client) stored(sent *message, frameSize int) (*segment.Message, error) 
 		return nil, errNoDestination
 	case sent.messageID.producer.kind != codeProducerID:
 		return nil, link.Errorf(link.Invalid, "a message needs an id")
+	case len(sent.messageID.producer.text) > session.MaxNameLength:
+		return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in a producer id", session.MaxNameLength)
+	case k.authenticated && (sent.messageID.producer.text != k.id.text || sent.messageID.producer.value == unnumbered):
+		// With another's id, it could have that one's later messages dropped as repeats.
+		return nil, link.Errorf(link.Forbidden, "the message's id belongs to another connection")
 	}
 	m := &segment.Message{
 		ID:          k.storedID(&sent.messageID),

@@ -28,6 +28,13 @@ type reply struct {
 	mayBePrepared string
 }
 
+func (r *reply) Size() int {
+	if r.err != nil {
+		return len(r.mayBePrepared) + len(r.err.Error())
+	}
+	return len(r.mayBePrepared)
+}
+
 // producerCredit is the reply to a send for which the client has charged a producer's window.
 type producerCredit struct {
 	producer *producer

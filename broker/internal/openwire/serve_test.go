@@ -77,6 +77,20 @@ func TestWrongPasswordIsRefusedAndNotLogged(t *testing.T) {
 	})
 }
 
+func TestAUserCannotSendUnderAnothersID(t *testing.T) {
+	withPeer(t, oneUser(), func(p *peer) {
+		p.negotiate(0)
+		p.succeed(&connectionInfo{header: asking, connection: connectionID, user: "ann", password: "right"})
+		p.succeed(textMessageAsking())
+		forged := textMessageAsking()
+		forged.messageID.producer.text = "ID:bob"
+		p.refuse(forged, "java.lang.SecurityException")
+		if sent := heard[*link.Send](p); len(sent) != 1 {
+			p.Errorf("the shard heard %d sends", len(sent))
+		}
+	})
+}
+
 func TestLimitsBeforeLogin(t *testing.T) {
 	withPeer(t, oneUser(), func(p *peer) {
 		began := time.Now()

@@ -32,6 +32,7 @@ type Consumer struct {
 	session    *Session
 	id         uint64
 	subscribe  *link.Subscribe
+	text       int // what it counts for against MaxRegisteredBytes
 	auto       bool
 	admitted   bool // the shard has confirmed subscribe
 	closed     bool
@@ -59,14 +60,17 @@ func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, repl
 	h := s.hub
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := &Consumer{Owner: owner, session: s, id: h.newID(), subscribe: &subscribe, auto: auto, closed: true}
+	c := &Consumer{Owner: owner, session: s, id: h.newID(), subscribe: &subscribe, text: textOf(&subscribe), auto: auto, closed: true}
 	switch {
 	case !s.admit(reply):
 	case len(s.consumers) >= MaxConsumers:
 		s.answer(reply, nil, overLimit("subscriptions on a connection", MaxConsumers))
 	case max(len(subscribe.Durable), len(subscribe.ID)) > MaxNameLength:
 		s.answer(reply, nil, overLimit("bytes in a subscription name", MaxNameLength))
+	case s.registered+c.text > MaxRegisteredBytes:
+		s.answer(reply, nil, errRegistered)
 	default:
+		s.registered += c.text
 		subscribe.Consumer, c.closed = c.id, false
 		if subscribe.ID == "" {
 			subscribe.ID = fmt.Sprintf("%s:-1:%d", s.connect.ID, c.id)
@@ -89,7 +93,8 @@ func (c *Consumer) Closed() bool {
 }
 
 func (c *Consumer) forget() {
-	c.closed = true
+	c.session.registered -= c.text
+	c.closed, c.text = true, 0
 	delete(c.session.consumers, c.id)
 	delete(c.session.hub.consumers, c.id)
 }

@@ -13,12 +13,12 @@ import (
 	"sync"
 	"time"
 
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -68,7 +68,8 @@ type request struct {
 	command link.Command
 	session *Session
 	reply   Reply
-	bytes   int
+	bytes   int // of messages
+	text    int // of all else that the client chose
 	span    trace.Span
 	then    func(failed bool)
 }
@@ -148,6 +149,7 @@ func (h *Hub) newID() uint64 {
 // submit numbers a command and keeps it until it is confirmed.
 func (h *Hub) submit(r request) {
 	h.lastSeq++
+	r.text = textOf(r.command) + SizeOf(r.reply)
 	*r.command.Head() = link.Header{Seq: h.lastSeq, Conn: r.session.id}
 	h.requests.Add(h.lastSeq, r)
 	h.unconfirmed += int64(r.bytes)
@@ -222,12 +224,17 @@ func (h *Hub) finish(result link.Result) {
 	}
 }
 
+var errorTypes = map[link.Code]string{
+	link.Invalid: "invalid", link.Forbidden: "forbidden", link.BadDestination: "bad_destination", link.OverLimit: "over_limit",
+	link.NoSpace: "no_space", link.RolledBack: "rolled_back", link.Unavailable: "unavailable",
+}
+
 func endSpan(span trace.Span, err *link.Error) {
 	if span == nil {
 		return
 	}
 	if err != nil {
-		span.SetStatus(codes.Error, err.Text)
+		telemetry.Fail(span, errorTypes[err.Code], err.Text)
 	}
 	span.End()
 }

@@ -1,6 +1,11 @@
 package session
 
-import "github.com/weirmq/weirmq/broker/internal/link"
+import (
+	"strings"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
 
 // Limits past which a request is refused.
 const (
@@ -8,7 +13,8 @@ const (
 	MaxProducers        = 32768     // per connection
 	MaxTransactions     = 4096      // open at once per connection
 	MaxTransactionBytes = 128 << 20 // in one transaction, and in all of an instance's unless its memory is larger
-	MaxNameLength       = 1024      // of a client id, connection id, subscription name or XID
+	MaxNameLength       = 1024      // of a client id, connection id, subscription name, group id or XID
+	MaxRegisteredBytes  = 32 << 20  // in the names and selectors of a connection's consumers and producers
 )
 
 // Bounds past which a session stops taking requests until earlier ones finish.
@@ -19,6 +25,8 @@ const (
 	leastWindow = 32 << 10
 	maxRequests = 32768
 	maxOutputs  = 65536
+	// maxText is for the names, receipts, answers and errors in those requests and outputs.
+	maxText = 8 << 20
 )
 
 // maxGroups bounds the message groups that a consumer keeps across a change of owner.
@@ -28,10 +36,47 @@ func overLimit(what string, limit int) *link.Error {
 	return link.Errorf(link.OverLimit, "over the limit of %d %s", limit, what)
 }
 
+// listedSize is what each further name in a list counts for, since the shard keeps a record for each.
+const listedSize = 256
+
+// textOf returns the bytes of a client's choosing that a command has besides its messages.
+func textOf(command link.Command) int {
+	list := func(d segment.Destination) int { return len(d.Name) + listedSize*strings.Count(d.Name, ",") }
+	switch c := command.(type) {
+	case *link.Subscribe:
+		return len(c.ID) + len(c.Durable) + len(c.Selector) + list(c.Destination)
+	case *link.Announce:
+		return len(c.ID) + list(c.Destination)
+	case *link.Create:
+		return len(c.Destination.Name)
+	case *link.Delete:
+		return len(c.Destination.Name)
+	case *link.RemoveDurable:
+		return len(c.Name)
+	case *link.Decide:
+		return len(c.XID)
+	case *link.Ack:
+		return len(c.Cause)
+	case *link.Recover:
+		return maxText // its answer may be that large, so they go one at a time
+	}
+	return 0
+}
+
+var errRegistered = overLimit("bytes in the names and selectors of a connection's consumers and producers", MaxRegisteredBytes)
+
+// checkMessage refuses what a queue would keep of a message after the message has gone.
+func checkMessage(m *segment.Message) *link.Error {
+	if len(m.GroupID) > MaxNameLength {
+		return overLimit("bytes in a group id", MaxNameLength)
+	}
+	return nil
+}
+
 // admit waits until the session may make another request, and reports whether
 // it is still open. The wait is what slows a client that outruns the broker.
 func (s *Session) admit(reply Reply) bool {
-	s.waitWhile(func() bool { return s.requests >= maxRequests || s.outputs.Len() >= maxOutputs })
+	s.waitWhile(func() bool { return s.requests >= maxRequests || s.backedUp() })
 	if s.connect == nil && !s.closed {
 		s.answer(reply, nil, link.Errorf(link.Invalid, "the connection has not logged in"))
 		return false
@@ -41,6 +86,8 @@ func (s *Session) admit(reply Reply) bool {
 	}
 	return !s.closed
 }
+
+func (s *Session) backedUp() bool { return s.outputs.Len() >= maxOutputs || s.text >= maxText }
 
 // admitSend is admit for a request that carries messages.
 func (s *Session) admitSend(producer uint64, reply Reply) bool {
@@ -62,6 +109,7 @@ func (s *Session) waitWhile(full func() bool) {
 // charge counts a request in (sign 1) or out (sign -1).
 func (s *Session) charge(r request, sign int) {
 	s.requests += sign
+	s.text += sign * r.text
 	if sign < 0 {
 		s.room.Broadcast()
 	}

@@ -9,6 +9,17 @@ import (
 // back in an Output. With a nil Reply, only a failure comes back.
 type Reply any
 
+// Sized is a Reply that holds text of the client's, which counts against the session until it is written.
+type Sized interface{ Size() int }
+
+// SizeOf returns the size of a reply that is Sized, and otherwise 0.
+func SizeOf(reply Reply) int {
+	if sized, ok := reply.(Sized); ok {
+		return sized.Size()
+	}
+	return 0
+}
+
 // Callback is a Reply that is called instead. It runs under the hub's lock, so
 // it must not block or use a session.
 type Callback func(answer []byte, err error)
@@ -36,6 +47,15 @@ func (o *Output) Original() segment.Destination {
 		return o.Message.Destination
 	}
 	return o.Message.Original
+}
+
+// text returns the bytes that an outcome keeps in memory.
+func (o *Output) text() int {
+	size := SizeOf(o.Reply) + len(o.Answer)
+	if o.Err != nil {
+		size += len(o.Err.Error())
+	}
+	return size
 }
 
 // maxTake bounds what Next hands out at once, and so what a broken socket can
@@ -71,6 +91,7 @@ func (s *Session) take(batch []Output) []Output {
 		o, _ := s.outputs.Remove(n)
 		switch {
 		case o.Consumer == nil:
+			s.text -= o.text()
 		case o.Consumer.closed:
 			s.release(sizeOf(o.Message))
 			continue
@@ -103,7 +124,7 @@ func (s *Session) release(bytes int) {
 func (s *Session) Emit(reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	s.waitWhile(func() bool { return s.outputs.Len() >= maxOutputs })
+	s.waitWhile(s.backedUp)
 	if !s.closed {
 		s.answer(reply, nil, nil)
 	}
@@ -126,6 +147,9 @@ func (s *Session) output(o Output) {
 		return
 	}
 	s.lastOutput++
+	if o.Consumer == nil {
+		s.text += o.text()
+	}
 	if s.outputs.Add(s.lastOutput, o); s.outputs.Len() == 1 {
 		s.ready.Signal()
 	}

@@ -19,6 +19,11 @@ func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
 		endSpan(span, errClosed)
 		return
 	}
+	if err := checkMessage(m); err != nil {
+		endSpan(span, err)
+		s.answer(reply, nil, err)
+		return
+	}
 	s.hub.submit(request{command: &link.Send{Producer: producer, Message: m}, session: s, reply: reply, bytes: m.Size(), span: span})
 }
 
@@ -43,20 +48,31 @@ func (s *Session) accept(m *segment.Message) trace.Span {
 func (s *Session) AddProducer(id string, d segment.Destination, reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
+	announce := &link.Announce{ID: id, Destination: d}
 	switch {
 	case !s.admit(reply):
 	case len(s.producers) >= MaxProducers:
 		s.answer(reply, nil, overLimit("producers on a connection", MaxProducers))
 	case len(id) > MaxNameLength:
 		s.answer(reply, nil, overLimit("bytes in a producer id", MaxNameLength))
+	case s.registered+textOf(announce) > MaxRegisteredBytes:
+		s.answer(reply, nil, errRegistered)
 	default:
-		announce := &link.Announce{ID: id, Destination: d}
+		s.forgetProducer(id)
+		s.registered += textOf(announce)
 		s.producers[id] = announce
 		s.hub.submit(request{command: announce, session: s, reply: reply, then: func(failed bool) {
 			if failed {
-				delete(s.producers, id)
+				s.forgetProducer(id)
 			}
 		}})
+	}
+}
+
+func (s *Session) forgetProducer(id string) {
+	if announce := s.producers[id]; announce != nil {
+		s.registered -= textOf(announce)
+		delete(s.producers, id)
 	}
 }
 
@@ -65,7 +81,7 @@ func (s *Session) RemoveProducer(id string, reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if s.admit(reply) {
-		delete(s.producers, id)
+		s.forgetProducer(id)
 		s.hub.submit(request{command: &link.Announce{ID: id, Gone: true}, session: s, reply: reply})
 	}
 }

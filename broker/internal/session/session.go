@@ -30,8 +30,10 @@ type Session struct {
 	producers    map[string]*link.Announce
 	temporary    map[segment.Destination]bool
 	transactions map[*Tx]bool
+	registered   int // bytes of text in consumers and producers
 
 	requests    int
+	text        int // bytes in requests and outputs, besides messages
 	unconfirmed int
 	sending     map[uint64]int // unconfirmed bytes by producer
 	openAck     *link.Ack      // the latest command, if more acknowledgements can still join it

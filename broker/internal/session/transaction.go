@@ -1,6 +1,7 @@
 package session
 
 import (
+	"cmp"
 	"slices"
 
 	"go.opentelemetry.io/otel/trace"
@@ -64,7 +65,7 @@ func (s *Session) SendIn(tx *Tx, m *segment.Message, reply Reply) {
 		endSpan(span, errClosed)
 		return
 	}
-	err := s.mayWrite(m.Destination)
+	err := cmp.Or(checkMessage(m), s.mayWrite(m.Destination))
 	if err == nil {
 		err = tx.reserve(m.Size())
 	}

@@ -49,7 +49,7 @@ func (tx *Tx) Empty() bool {
 }
 
 // Prepare stores an open branch's work without letting it take effect. From
-// then on the branch belongs to the broker, and any connection may Decide it.
+// then on the branch belongs to the broker, and any connection of its user, or of an administrator, may Decide it.
 func (s *Session) Prepare(tx *Tx, producer uint64, reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()

@@ -3,6 +3,7 @@ package shard
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/dispatch"
@@ -206,19 +207,27 @@ func (s *Shard) adviseSlow(h *holder, c *consumer, slow bool) {
 }
 
 // replayAdvisories tells a new listener of the destinations, connections, consumers and producers that exist.
-func (s *Shard) replayAdvisories(h *holder, pattern segment.Destination) {
-	if !s.config.Advisories {
+func (s *Shard) replayAdvisories(h *holder, parts []segment.Destination) {
+	if !s.config.Advisories || !slices.ContainsFunc(parts, isAdvisory) {
 		return
 	}
+	var patterns dispatch.Index[bool]
+	others := map[segment.Destination]bool{} // than the topics that tell of destinations
+	for _, part := range parts {
+		if isAdvisory(part) {
+			patterns.Add(part, true)
+			others[part] = true
+		}
+	}
+	wanted := func(topic segment.Destination) bool { return len(patterns.Find(topic)) > 0 }
 	replay := func(topic segment.Destination, build func() advisory) {
-		if dispatch.Matches(pattern, topic) {
+		if wanted(topic) {
 			s.tell([]*holder{h}, topic, build())
 		}
 	}
-	onlyDestinations := false
 	for kind := segment.Queue; kind <= segment.TempTopic; kind++ {
 		topic := advisoryTopic(kindWords[kind])
-		if onlyDestinations = onlyDestinations || topic == pattern; !dispatch.Matches(pattern, topic) {
+		if delete(others, topic); !wanted(topic) {
 			continue
 		}
 		for _, d := range s.directory.Find(segment.Destination{Kind: kind, Name: ">"}) {
@@ -227,7 +236,7 @@ func (s *Shard) replayAdvisories(h *holder, pattern segment.Destination) {
 			}
 		}
 	}
-	if onlyDestinations { // as every JMS connection asks, so it must not cost a walk over all the others
+	if len(others) == 0 { // as every JMS connection asks, so it must not cost a walk over all the others
 		return
 	}
 	for _, conn := range inOrder(s.connections) {

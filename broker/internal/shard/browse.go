@@ -26,12 +26,10 @@ type browsePart struct {
 // startBrowsing starts a browse, or goes on with one whose last delivery was after.
 func (s *Shard) startBrowsing(c *consumer, after link.Ref) {
 	b := &browser{}
-	for _, part := range c.parts {
-		for _, d := range s.directory.Find(part) {
-			if d.name.Kind.IsQueue() && s.authorizeSource(c.conn, d.name) == nil {
-				for _, numbers := range slices.Backward(d.holder.numbers(true)) {
-					b.parts = append(b.parts, browsePart{d.holder, numbers})
-				}
+	for _, d := range s.matching(c.parts) {
+		if d.name.Kind.IsQueue() && s.authorizeSource(c.conn, d.name) == nil {
+			for _, numbers := range slices.Backward(d.holder.numbers(true)) {
+				b.parts = append(b.parts, browsePart{d.holder, numbers})
 			}
 		}
 	}

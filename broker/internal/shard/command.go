@@ -2,8 +2,6 @@ package shard
 
 import (
 	"encoding/json"
-	"maps"
-	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 )
@@ -83,7 +81,7 @@ func (s *Shard) execute(in *instance, command link.Command) {
 	case *link.Decide:
 		s.decide(c, command)
 	case *link.Recover:
-		s.reply(c, append([]string{}, slices.Sorted(maps.Keys(s.branches))...))
+		s.reply(c, s.branchesFor(conn))
 	case *link.Operate:
 		s.operate(c, command.Request)
 	default:

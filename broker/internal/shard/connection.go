@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
@@ -154,8 +155,12 @@ func (s *Shard) announce(conn *connection, p *link.Announce) *link.Error {
 	if p.Gone {
 		return nil
 	}
-	if !p.Destination.IsZero() && !p.Destination.Kind.IsTemporary() {
-		if err := s.openForSending(conn, p.Destination); err != nil {
+	if !p.Destination.IsZero() {
+		parts, err := split(p.Destination)
+		if err == nil { // a temporary destination that has gone is only refused at a send
+			err = s.open(conn, auth.Write, slices.DeleteFunc(parts, func(d segment.Destination) bool { return d.Kind.IsTemporary() }))
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -19,6 +19,7 @@ const (
 	MaxDestinations = 100_000
 	MaxNameLength   = 1024 // bytes in one name
 	MaxListLength   = 1024 // names in a comma-separated list
+	MaxListPatterns = 64   // of those, with a wildcard: each may cost a walk over all destinations
 )
 
 // destination is a queue or topic that exists.
@@ -54,8 +55,14 @@ func split(list segment.Destination) ([]segment.Destination, *link.Error) {
 	if len(parts) == 0 || list.Kind.String() == "" {
 		return nil, link.Errorf(link.BadDestination, "the destination has no name")
 	}
+	patterns := 0
 	for _, part := range parts {
+		if dispatch.IsPattern(part.Name) {
+			patterns++
+		}
 		switch {
+		case patterns > MaxListPatterns:
+			return nil, link.Errorf(link.OverLimit, "over the limit of %d wildcard destinations in a list", MaxListPatterns)
 		case part.Name == "":
 			return nil, link.Errorf(link.BadDestination, "a destination in the list has no name")
 		case len(part.Name) > MaxNameLength:
@@ -67,6 +74,23 @@ func split(list segment.Destination) ([]segment.Destination, *link.Error) {
 		}
 	}
 	return parts, nil
+}
+
+// matching returns the destinations that any of the parts match, each once.
+func (s *Shard) matching(parts []segment.Destination) []*destination {
+	if len(parts) == 1 {
+		return s.directory.Find(parts[0])
+	}
+	var found []*destination
+	seen := map[*destination]bool{}
+	for _, part := range parts {
+		for _, d := range s.directory.Find(part) {
+			if !seen[d] {
+				seen[d], found = true, append(found, d)
+			}
+		}
+	}
+	return found
 }
 
 func isAdvisory(d segment.Destination) bool {
@@ -196,7 +220,9 @@ func (s *Shard) create(conn *connection, list segment.Destination) *link.Error {
 		return err
 	}
 	d := s.destinations[list]
-	if !strings.HasPrefix(list.Name, conn.ID+":") || parts[0] != list || d != nil && d.holder.Owner != conn.ID {
+	// With a further colon allowed, a connection named "ID" could claim the names of all others.
+	own, named := strings.CutPrefix(list.Name, conn.ID+":")
+	if !named || strings.Contains(own, ":") || parts[0] != list || d != nil && d.holder.Owner != conn.ID {
 		return link.Errorf(link.Forbidden, "temporary destination %s is not named after this connection", list)
 	}
 	if d == nil {

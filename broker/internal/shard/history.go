@@ -51,22 +51,18 @@ func (s *Shard) replay(c *consumer) {
 		return
 	}
 	h.fresh = false
-	for _, part := range c.parts {
-		if isAdvisory(part) {
-			s.replayAdvisories(h, part)
+	s.replayAdvisories(h, c.parts)
+	for _, d := range s.matching(c.parts) {
+		if !c.Retroactive && !d.holder.policy.AlwaysRetroactive {
+			continue
 		}
-		for _, d := range s.directory.Find(part) {
-			if !c.Retroactive && !d.holder.policy.AlwaysRetroactive {
-				continue
+		before := d.history.Size()
+		for _, m := range d.history.Replay(d.holder.policy.Recovery, s.now) {
+			if h.wants(m, d.name) {
+				s.keep(forwarded(m, d.name), 0, h)
 			}
-			before := d.history.Size()
-			for _, m := range d.history.Replay(d.holder.policy.Recovery, s.now) {
-				if h.wants(m, d.name) {
-					s.keep(forwarded(m, d.name), 0, h)
-				}
-			}
-			s.memory.historyBytes += d.history.Size() - before
 		}
+		s.memory.historyBytes += d.history.Size() - before
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
@@ -41,15 +42,20 @@ func (s *Shard) traceDrop(m *segment.Message, reason string) {
 }
 
 func (s *Shard) traceDelivery(c *consumer, d link.Delivery, since time.Time) {
-	attributes := []attribute.KeyValue{telemetry.ConsumerKey.String(c.ID), telemetry.InstanceKey.String(c.conn.instance.name),
-		telemetry.DeliveriesKey.Int(int(d.Deliveries) + 1)}
-	if c.conn.ClientID != "" {
-		attributes = append(attributes, telemetry.ClientKey.String(c.conn.ClientID))
-	}
-	if c.Durable != "" {
-		attributes = append(attributes, telemetry.SubscriptionKey.String(c.Durable))
-	}
+	attributes := append(consumerAttributes(c.ID, c.conn, c.subscription), telemetry.DeliveriesKey.Int(int(d.Deliveries)+1))
 	s.trace(telemetry.Deliver, d.Message, d.Destination, since, attributes...)
+}
+
+// consumerAttributes says who takes a message, and from which durable subscription if the holder is one.
+func consumerAttributes(id string, conn *connection, from *holder) []attribute.KeyValue {
+	attributes := []attribute.KeyValue{telemetry.ConsumerKey.String(id), telemetry.InstanceKey.String(conn.instance.name)}
+	if conn.ClientID != "" {
+		attributes = append(attributes, telemetry.ClientKey.String(conn.ClientID))
+	}
+	if from != nil && from.Kind == state.Durable {
+		attributes = append(attributes, telemetry.SubscriptionKey.String(from.Name))
+	}
+	return attributes
 }
 
 func (s *Shard) notice(level slog.Level, text string, args ...any) {

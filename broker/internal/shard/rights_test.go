@@ -5,6 +5,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/segment"
 )
 
 const secured = `populateJMSXUserID="true"><plugins>
@@ -61,6 +62,31 @@ func TestDurableSubscriptionBelongsToItsUser(t *testing.T) {
 		_, err := bob.trySubscribe("topic://open.other", link.Subscribe{Durable: "d"})
 		w.refused(err, link.Forbidden)
 		w.refused(bob.try(func(r session.Reply) { bob.RemoveDurable("d", r) }), link.Forbidden)
+	})
+}
+
+func TestPreparedBranchBelongsToItsUser(t *testing.T) {
+	scenario(t, secured, func(w *world) {
+		ann, bob := w.as("ann", ""), w.as("bob", "")
+		w.must(ann.prepare("ann's", "secret"))
+		w.must(bob.prepare("bob's", "open.q"))
+		w.crashOwner()
+		recovered := bob.start(bob.Recover)
+		w.must(w.await(recovered))
+		w.equal("what bob recovers", string(recovered.answer), `["bob's"]`)
+		w.refused(bob.try(func(r session.Reply) { bob.Decide("ann's", false, r) }), link.Forbidden)
+		ann.do(func(r session.Reply) { ann.Decide("bob's", true, r) }) // she administers everything
+		bob.subscribe("open.q").expect("prepared")
+	})
+}
+
+func TestTemporaryNamesGiveNoWayIn(t *testing.T) {
+	scenario(t, secured, func(w *world) {
+		bob, err := w.login(session.Login{User: "bob", Password: "b", ConnectionID: "ID"})
+		w.must(err)
+		w.refused(bob.try(func(r session.Reply) { bob.Create(segment.Destination{Kind: segment.TempQueue, Name: "ID:ann:1"}, r) }), link.Forbidden)
+		list := segment.Destination{Kind: segment.TempQueue, Name: "ID:1,queue://secret"}
+		w.refused(bob.try(func(r session.Reply) { bob.AddProducer("p", list, r) }), link.Forbidden)
 	})
 }
 

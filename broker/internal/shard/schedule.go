@@ -33,6 +33,8 @@ const fullRetry = 250 * time.Millisecond
 // MaxRepeats is the limit on AMQ_SCHEDULED_REPEAT when there is no period between the repeats.
 const MaxRepeats = 1000
 
+const maxCronLength = 1024
+
 var schedulerManagement = segment.Destination{Kind: segment.Topic, Name: "ActiveMQ.Scheduler.Management"}
 
 // schedule is the messages that wait for their time. They are kept by a holder that has no consumers.
@@ -93,7 +95,7 @@ func readTimetable(m *segment.Message) (t timetable, err *link.Error) {
 		case scheduledCron:
 			var invalid error
 			if t.cron, invalid = parseCron(value.String()); invalid != nil {
-				return t, link.Errorf(link.Invalid, "%s %q: %v", name, value, invalid)
+				return t, link.Errorf(link.Invalid, "%s %.100q: %v", name, value, invalid)
 			}
 		default:
 			continue
@@ -102,7 +104,7 @@ func readTimetable(m *segment.Message) (t timetable, err *link.Error) {
 		if number != nil {
 			n, invalid := strconv.ParseInt(strings.TrimSpace(value.String()), 10, 64)
 			if invalid != nil || n < 0 && name != scheduledRepeat || n > 100*longestDelay.Milliseconds() {
-				return t, link.Errorf(link.Invalid, "%s is %q, and must be a whole number that is not negative or beyond a century", name, value)
+				return t, link.Errorf(link.Invalid, "%s is %.100q, and must be a whole number that is not negative or beyond a century", name, value)
 			}
 			*number = n
 		}
@@ -114,8 +116,11 @@ func readTimetable(m *segment.Message) (t timetable, err *link.Error) {
 }
 
 func parseCron(entry string) (cron.Schedule, error) {
+	if len(entry) > maxCronLength {
+		return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in a cron entry", maxCronLength)
+	}
 	fields := strings.Fields(entry)
-	if len(fields) != 5 {
+	if len(fields) != 5 || strings.Contains(entry, "=") { // for TZ= the parser would read a file
 		return nil, link.Errorf(link.Invalid, "a cron entry has five fields: minute, hour, day, month and weekday")
 	}
 	return cron.ParseStandard(strings.Join(fields, " "))

@@ -70,16 +70,16 @@ func (s *Shard) settle(c *consumer, settlement link.Settlement) {
 		case settlement.Outcome == link.Expired:
 			s.expire(h, slot)
 		default:
-			s.consume(h, slot, c.ID)
+			s.consume(h, slot, c.ID, c.conn)
 		}
 	}
 }
 
-func (s *Shard) consume(h *holder, slot cursors.Slot, consumerID string) {
+func (s *Shard) consume(h *holder, slot cursors.Slot, consumerID string, conn *connection) {
 	m := h.headers(slot)
 	s.countersFor(h, m).Dequeued++
 	if m != nil && m.Trace.Sampled() {
-		s.trace(telemetry.Settle, m, h.source(m), time.Time{}, telemetry.ConsumerKey.String(consumerID))
+		s.trace(telemetry.Settle, m, h.source(m), time.Time{}, consumerAttributes(consumerID, conn, h)...)
 	}
 	if m != nil && h.policy.Advise.Consumed {
 		s.adviseMessage("MessageConsumed", h, m)

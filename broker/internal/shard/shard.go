@@ -46,12 +46,13 @@ type Shard struct {
 	queuePatterns dispatch.Index[*consumer]    // to attach them to new queues
 	topicPatterns dispatch.Index[*holder]      // likewise for subscriptions and new topics
 
-	holders  map[state.HolderID]*holder
-	durables map[durableKey]*holder
-	branches map[string]*branch
-	orphans  map[string]*holder // subscribers' holders that wait for their consumer, by Owner
-	schedule schedule
-	cleanUp  cleanUp
+	holders      map[state.HolderID]*holder
+	durables     map[durableKey]*holder
+	durableBytes int
+	branches     map[string]*branch
+	orphans      map[string]*holder // subscribers' holders that wait for their consumer, by Owner
+	schedule     schedule
+	cleanUp      cleanUp
 
 	log     logWriter
 	memory  memory

@@ -13,8 +13,13 @@ import (
 	"github.com/weirmq/weirmq/selector"
 )
 
-// MaxDurables is the limit on a store's durable subscriptions.
-const MaxDurables = 100_000
+// Limits on a store's durable subscriptions, which every checkpoint carries.
+const (
+	MaxDurables     = 100_000
+	MaxDurableBytes = 64 << 20 // in their topics' names and their selectors
+)
+
+func durableBytes(d state.Declare) int { return len(d.Destination.Name) + len(d.Selector) }
 
 // subscription is the part of a holder that takes a share of topics.
 type subscription struct {
@@ -112,6 +117,9 @@ func (s *Shard) openDurable(c *consumer, declare state.Declare) (*holder, *link.
 		if len(s.durables) >= MaxDurables {
 			return nil, link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
 		}
+		if s.durableBytes+durableBytes(declare) > MaxDurableBytes {
+			return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in the topics and selectors of durable subscriptions", MaxDurableBytes)
+		}
 		declare.Kind, declare.ClientID, declare.Name, declare.User = state.Durable, key.clientID, key.name, c.conn.User
 		h = s.newSubscription(declare, c.selector)
 		s.durables[key] = h
@@ -151,6 +159,9 @@ func (s *Shard) removeDurable(conn *connection, name string) *link.Error {
 
 // listen makes a subscription receive from the topics that it matches, now and later.
 func (s *Shard) listen(h *holder) {
+	if h.Kind == state.Durable {
+		s.durableBytes += durableBytes(h.Declare)
+	}
 	parts := h.Destination.Parts()
 	h.wide = len(parts) > 1 || dispatch.IsPattern(h.Destination.Name)
 	for _, part := range parts {
@@ -189,6 +200,7 @@ func (s *Shard) dropSubscription(h *holder) {
 		d.lastUsed = s.now
 	}
 	if h.Kind == state.Durable {
+		s.durableBytes -= durableBytes(h.Declare)
 		delete(s.durables, durableKey{h.ClientID, h.Name})
 	}
 	s.dropHolder(h)

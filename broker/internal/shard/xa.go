@@ -2,7 +2,10 @@ package shard
 
 import (
 	"log/slog"
+	"maps"
+	"slices"
 
+	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/cursors"
@@ -81,6 +84,16 @@ func (s *Shard) restoreBranch(h *holder) {
 	}
 }
 
+// mayDecide keeps a user from discarding what another has prepared, which could be at any destination.
+func (s *Shard) mayDecide(conn *connection, b *branch) bool {
+	return b.holder.User == conn.User || s.accessOf(conn).Everywhere(auth.Admin)
+}
+
+func (s *Shard) branchesFor(conn *connection) []string {
+	ids := append([]string{}, slices.Sorted(maps.Keys(s.branches))...)
+	return slices.DeleteFunc(ids, func(id string) bool { return !s.mayDecide(conn, s.branches[id]) })
+}
+
 func (s *Shard) decide(c call, decide *link.Decide) {
 	b := s.branches[decide.XID]
 	switch {
@@ -88,6 +101,8 @@ func (s *Shard) decide(c call, decide *link.Decide) {
 		// It may have been decided a moment ago, and that must be durable before anybody hears so.
 		c.conn.awaited = s.log.latest()
 		s.finish(c, link.Errorf(link.UnknownBranch, "transaction %s is not prepared", decide.XID))
+	case !s.mayDecide(c.conn, b):
+		s.finish(c, link.Errorf(link.Forbidden, "transaction %s belongs to another user", decide.XID))
 	case decide.Commit:
 		s.postpone(c)
 		if b.committing = append(b.committing, c); len(b.committing) == 1 {
@@ -118,7 +133,7 @@ func (s *Shard) commitBranch(b *branch) {
 			s.enact(calls[0].conn, s.log.ticket) // if its answer is lost, a failover client repeats the whole branch
 			for _, l := range b.locks {
 				l.holder.inFlight--
-				s.consume(l.holder, l.slot, "transaction "+b.holder.Name)
+				s.consume(l.holder, l.slot, "transaction "+b.holder.Name, calls[0].conn)
 			}
 			s.endBranch(b)
 		}

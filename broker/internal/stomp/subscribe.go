@@ -47,6 +47,10 @@ type subscribing struct {
 	receipt      session.Reply
 }
 
+func (s subscribing) Size() int {
+	return session.SizeOf(s.receipt) + len(s.subscription.id) + len(s.subscription.destination.Name) + len(s.subscription.transformation)
+}
+
 // subscriptions is a connection's subscriptions. The writing goroutine removes those that are refused.
 type subscriptions struct {
 	mu       sync.Mutex
@@ -125,7 +129,7 @@ func (c *connection) subscribe(f *frame) error {
 	if err != nil {
 		return err
 	}
-	s := &subscription{id: string(id), destination: d, transformation: f.text("transformation")}
+	s := &subscription{id: string(id), destination: d, transformation: clip(f.text("transformation"))}
 	switch mode := strings.TrimSpace(f.text("ack")); mode {
 	case "client":
 		s.mode = ackCumulative

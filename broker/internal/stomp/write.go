@@ -11,6 +11,8 @@ type receipt struct {
 	inline [40]byte // saves the usual id an allocation
 }
 
+func (r *receipt) Size() int { return len(r.id) }
+
 // receiptFor returns a *receipt, or nil if the frame asks for none.
 func receiptFor(f *frame) session.Reply {
 	id, ok := f.get("receipt")
@@ -27,6 +29,8 @@ type refusal struct {
 	receipt session.Reply
 	err     error
 }
+
+func (r *refusal) Size() int { return session.SizeOf(r.receipt) + len(r.err.Error()) }
 
 func refuse(f *frame, err error) *refusal { return &refusal{receiptFor(f), err} }
 

@@ -1,11 +1,13 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"sync"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -22,6 +24,7 @@ const (
 	messageIDKey     = attribute.Key("messaging.message.id")
 	correlationKey   = attribute.Key("messaging.message.conversation_id")
 	bodySizeKey      = attribute.Key("messaging.message.body.size")
+	errorTypeKey     = attribute.Key("error.type")
 	protocolKey      = attribute.Key("network.protocol.name")
 
 	kindKey       = attribute.Key("weirmq.destination.kind")
@@ -31,8 +34,9 @@ const (
 const (
 	accept Step = "accept"
 
-	maxText    = 256   // bytes of a user's text in an attribute
-	maxBacklog = 16384 // facts that wait to become spans
+	maxText       = 256   // bytes of a user's text in an attribute
+	maxTraceState = 512   // what W3C Trace Context asks to be passed on
+	maxBacklog    = 16384 // facts that wait to become spans
 )
 
 // Accept decides whether a message is traced. If so, it sets the message's
@@ -43,8 +47,11 @@ func (t *Telemetry) Accept(m *segment.Message, protocol, clientID string) trace.
 		return nil
 	}
 	tracestate, _ := m.Properties.Get("tracestate")
+	if len(tracestate.Text) > maxTraceState {
+		tracestate.Text = ""
+	}
 	ctx := propagation.TraceContext{}.Extract(context.WithValue(context.Background(), chosen{}, true),
-		propagation.MapCarrier{"traceparent": traceparent.Text, "tracestate": clip(tracestate.Text)})
+		propagation.MapCarrier{"traceparent": traceparent.Text, "tracestate": strings.Clone(tracestate.Text)})
 
 	attributes := []attribute.KeyValue{protocolKey.String(protocol), bodySizeKey.Int(len(m.Body)), persistentKey.Bool(m.Persistent)}
 	if clientID != "" {
@@ -53,6 +60,13 @@ func (t *Telemetry) Accept(m *segment.Message, protocol, clientID string) trace.
 	span := t.startSpan(ctx, Fact{Step: accept, Message: m, Attributes: attributes})
 	m.Trace = segment.Trace{TraceID: span.SpanContext().TraceID(), SpanID: span.SpanContext().SpanID()}
 	return span
+}
+
+// Fail marks a span as failed. The reason may quote a client, and a single
+// string that is not UTF-8 would have the exporter drop its whole batch.
+func Fail(span trace.Span, errorType, reason string) {
+	span.SetAttributes(errorTypeKey.String(cmp.Or(errorType, "_OTHER")))
+	span.SetStatus(codes.Error, clip(reason))
 }
 
 // backlog holds facts on their way from the shard loop.

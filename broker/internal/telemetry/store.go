@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 
@@ -81,7 +80,7 @@ func (s *Store) begin(ctx context.Context, kind objstore.OpKind, key string) fun
 		}
 		span.SetAttributes(attribute.Int("weirmq.store.bytes", bytes))
 		if failed {
-			span.SetStatus(codes.Error, clip(err.Error()))
+			Fail(span, "", err.Error())
 		} else if err != nil {
 			span.SetAttributes(ReasonKey.String(clip(err.Error())))
 		}

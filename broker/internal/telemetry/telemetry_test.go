@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -16,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"go.opentelemetry.io/otel/attribute"
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
 	"github.com/weirmq/weirmq/objstore"
 	"github.com/weirmq/weirmq/segment"
@@ -191,6 +193,19 @@ func TestUsersTextIsClipped(t *testing.T) {
 				t.Errorf("%s is %q", key, text)
 			}
 		}
+	}
+}
+
+func TestAFailureIsFitForExportAndTraceStateIsKept(t *testing.T) {
+	m, vendors := message(1, "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"), "a="+strings.Repeat("x", 200)+",b="+strings.Repeat("y", 200)
+	m.Properties = m.Properties.With("tracestate", segment.StringValue(vendors))
+	span := start(t).Accept(m, "stomp", "").(sdktrace.ReadWriteSpan)
+	Fail(span, "forbidden", strings.Repeat("\xffname", 1000))
+	if reason := span.Status().Description; len(reason) > 2*maxText || !utf8.ValidString(reason) || !slices.Contains(span.Attributes(), errorTypeKey.String("forbidden")) {
+		t.Errorf("the reason is %q, and the attributes are %v", reason, span.Attributes())
+	}
+	if got := span.SpanContext().TraceState().String(); got != vendors {
+		t.Errorf("the trace state is %q", got)
 	}
 }
 
