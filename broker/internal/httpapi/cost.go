@@ -13,6 +13,8 @@ import (
 const (
 	sampleInterval = time.Minute
 	keptSamples    = 5
+	// warmUp is the time after which the requests of the start are left out, and the least that rates are spread over.
+	warmUp = 2 * time.Second
 )
 
 type storeUse struct {
@@ -37,12 +39,19 @@ func (s *storeRates) note(use []telemetry.StoreUse, now time.Time) {
 	s.samples = append(s.samples[max(0, len(s.samples)+1-keptSamples):], sample{use, now})
 }
 
-// since adds the rates to the current counts. A young instance's are spread over a whole interval, or its start would pass for its pace.
+// restart forgets the earlier samples.
+func (s *storeRates) restart(use []telemetry.StoreUse, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.samples = []sample{{use, now}}
+}
+
+// since adds the rates to the current counts.
 func (s *storeRates) since(use []telemetry.StoreUse, now time.Time) []storeUse {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	oldest := s.samples[0]
-	seconds := max(now.Sub(oldest.at), sampleInterval).Seconds()
+	seconds := max(now.Sub(oldest.at), warmUp).Seconds()
 	rated := make([]storeUse, len(use))
 	for i, u := range use {
 		rated[i] = storeUse{u, float64(u.Requests-oldest.use[i].Requests) / seconds, float64(u.Bytes-oldest.use[i].Bytes) / seconds}

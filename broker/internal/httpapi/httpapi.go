@@ -181,8 +181,10 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // Run keeps the samples for the store's rates until the context ends, and then ends the leases.
 func (a *API) Run(ctx context.Context) {
 	defer a.leases.releaseAll()
-	for ticks := time.Tick(sampleInterval); ; {
+	for warm, ticks := time.After(warmUp), time.Tick(sampleInterval); ; {
 		select {
+		case now := <-warm:
+			a.rates.restart(a.Store.Use(), now)
 		case now := <-ticks:
 			a.rates.note(a.Store.Use(), now)
 		case <-ctx.Done():

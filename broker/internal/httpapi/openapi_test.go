@@ -105,6 +105,16 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 	}
 }
 
+func TestAYoungInstancesRateIsItsPace(t *testing.T) {
+	var rates storeRates
+	start := time.Now()
+	rates.note([]telemetry.StoreUse{{}}, start)
+	rates.restart([]telemetry.StoreUse{{Requests: 50}}, start.Add(warmUp))
+	if got := rates.since([]telemetry.StoreUse{{Requests: 250}}, start.Add(warmUp+10*time.Second)); got[0].RequestsPerSecond != 20 {
+		t.Errorf("got %+v, want 20 a second", got)
+	}
+}
+
 func TestCostOfOnePutASecond(t *testing.T) {
 	var rates storeRates
 	start := time.Now()
