@@ -20,7 +20,7 @@ func must(t *testing.T, err error) {
 
 func TestAnEarlyExitShowsTheLog(t *testing.T) {
 	t.Setenv("AWS_PROFILE", "production")
-	p, err := Start(t.TempDir(), []string{"GIVEN=yes"}, "sh", "-c", `echo "given=$GIVEN profile=$AWS_PROFILE."; exit 3`)
+	p, err := Start(t.TempDir(), []string{"GIVEN=yes"}, "/bin/sh", "-c", `echo "given=$GIVEN profile=$AWS_PROFILE."; exit 3`)
 	must(t, err)
 	err = p.Await(t.Context(), func(context.Context) bool { return false })
 	if err == nil || !strings.Contains(err.Error(), "exit status 3") || !strings.Contains(err.Error(), "given=yes profile=.") {
