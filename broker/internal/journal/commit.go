@@ -218,6 +218,9 @@ func (c *committer) cut() *flight {
 		f.change.retired = append(f.change.retired, s.retired...)
 	}
 	c.queue = slices.Delete(c.queue, 0, len(f.submissions))
+	if len(f.submissions) > 1 {
+		f.change.records = state.Coalesce(f.change.records)
+	}
 	return f
 }
 
