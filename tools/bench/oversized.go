@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"sync/atomic"
@@ -23,7 +24,7 @@ var oversizedFrames = []struct{ name, opening, filler string }{
 
 type oversizedCheck struct {
 	Connections int `default:"16" help:"Connections at once, for each of four kinds of frame."`
-	Size        int `default:"256" help:"MiB that a connection sends before it counts as not refused."`
+	Size        int `default:"256" help:"MiB that a connection sends at most."`
 }
 
 func (o oversizedCheck) Run(ctx context.Context, c *capacityCommand) error {
@@ -39,8 +40,8 @@ func (o oversizedCheck) drive(ctx context.Context, t *target, _ time.Duration) (
 		began := time.Now()
 		for range o.Connections {
 			group.Go(func() error {
-				hungUp, err := o.overfeed(ctx, t.front().STOMP, frame.opening, filler)
-				if hungUp {
+				told, err := o.overfeed(ctx, t.front().STOMP, frame.opening, filler)
+				if told {
 					refused.Add(1)
 				}
 				return err
@@ -62,7 +63,7 @@ func (o oversizedCheck) drive(ctx context.Context, t *target, _ time.Duration) (
 	return figures, t.stillServes(ctx)
 }
 
-// overfeed reports whether the broker hung up on a frame.
+// overfeed reports whether the broker answered a frame with an ERROR and hung up.
 func (o oversizedCheck) overfeed(ctx context.Context, addr, opening string, filler []byte) (bool, error) {
 	conn, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	if err != nil {
@@ -73,9 +74,15 @@ func (o oversizedCheck) overfeed(ctx context.Context, addr, opening string, fill
 	if err := conn.SetDeadline(time.Now().Add(time.Minute)); err != nil {
 		return false, err
 	}
+	answer := make(chan bool, 1)
+	go func() {
+		said, err := io.ReadAll(conn)
+		answer <- bytes.Contains(said, []byte("ERROR\n")) && !errors.Is(err, os.ErrDeadlineExceeded)
+		conn.Close()
+	}()
 	_, err = conn.Write([]byte("CONNECT\naccept-version:1.2\nhost:localhost\n\n\x00" + opening))
 	for sent := 0; err == nil && sent < o.Size; sent++ {
 		_, err = conn.Write(filler)
 	}
-	return err != nil && !errors.Is(err, os.ErrDeadlineExceeded), ctx.Err()
+	return <-answer, ctx.Err()
 }
