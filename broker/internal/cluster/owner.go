@@ -76,8 +76,8 @@ func (n *Node) own(head journal.Head) {
 	home := &route{instance: n.opts.Instance}
 	o.routes[home.instance] = home
 	home.down = n.opts.Sessions.Attach(o.epoch, func(c link.Commands) { o.inbox.post(input{from: home, commands: c}) })
-	n.setUnready(nil)
 	n.log.Info("this instance owns the shard", "epoch", o.epoch)
+	n.setUnready(nil)
 
 	o.run()
 

@@ -16,6 +16,11 @@ type producerAudit struct {
 	unlogged      map[string]int64
 }
 
+// committedBranch is how the audit remembers an XA branch.
+func committedBranch(xid string) segment.MessageID {
+	return segment.MessageID{Producer: "branch " + xid}
+}
+
 func (a *producerAudit) has(id segment.MessageID) bool {
 	high, ok := a.stored[id.Producer]
 	if !ok {

@@ -132,3 +132,25 @@ func TestPreparedBranchKeepsItsMessagesLocked(t *testing.T) {
 		w.drain("out", "kept")
 	})
 }
+
+func TestReplayedBranchIsDroppedOnlyIfItWasCommitted(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		run := func(c *client, xid string, sequence int64) {
+			tx, err := c.Branch(xid, true)
+			w.must(err)
+			c.sent = sequence
+			c.SendIn(tx, c.message("q", xid), nil)
+			c.do(func(r session.Reply) { c.Prepare(tx, 0, r) })
+			c.do(func(r session.Reply) { c.Decide(xid, true, r) })
+		}
+		first, err := w.login(session.Login{ConnectionID: "ID:client", FaultTolerant: true})
+		w.must(err)
+		run(first, "later", 2)
+		w.crashAll()
+		again, err := w.login(session.Login{ConnectionID: "ID:client", FaultTolerant: true, Reconnected: true})
+		w.must(err)
+		run(again, "later", 2)
+		run(again, "earlier", 1)
+		w.drain("q", "later earlier")
+	})
+}

@@ -43,8 +43,8 @@ func (p *plan) reset() {
 }
 
 // planSend adds a client's message to the plan.
-func (s *Shard) planSend(conn *connection, m *segment.Message) *link.Error {
-	if conn.Reconnected && m.Persistent && s.producers.has(m.ID) {
+func (s *Shard) planSend(conn *connection, m *segment.Message, mayRepeat bool) *link.Error {
+	if mayRepeat && m.Persistent && s.producers.has(m.ID) {
 		s.plan.messages = append(s.plan.messages, planned{message: m, repeated: true})
 		return nil
 	}

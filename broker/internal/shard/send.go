@@ -15,8 +15,12 @@ import (
 // planned first and changes nothing until the whole plan is known to fit.
 func (s *Shard) attempt(c call, command link.Command) *obstacle {
 	defer s.plan.reset()
+	commit, _ := command.(*link.Commit)
+	// A client repeats a transaction only if it is an XA branch whose commit went unanswered. The
+	// sequences of any other may well be lower than stored ones, since branches end in any order.
+	mayRepeat := c.conn.Reconnected && (commit == nil || s.producers.has(committedBranch(commit.XID)))
 	for _, m := range messagesOf(command) {
-		if err := s.planSend(c.conn, m); err != nil {
+		if err := s.planSend(c.conn, m, mayRepeat); err != nil {
 			s.finish(c, err)
 			return nil
 		}
@@ -24,7 +28,7 @@ func (s *Shard) attempt(c call, command link.Command) *obstacle {
 	if blocked := s.obstacleToPlan(); blocked != nil {
 		return blocked
 	}
-	switch commit, _ := command.(*link.Commit); {
+	switch {
 	case commit == nil:
 		s.enact(c.conn, 0)
 	case commit.XID != "":

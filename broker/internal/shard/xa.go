@@ -131,6 +131,9 @@ func (s *Shard) commitBranch(b *branch) {
 				}
 			}
 			s.enact(calls[0].conn, s.log.ticket) // if its answer is lost, a failover client repeats the whole branch
+			if calls[0].conn.FaultTolerant {
+				s.producers.note(committedBranch(b.holder.Name))
+			}
 			for _, l := range b.locks {
 				l.holder.inFlight--
 				s.consume(l.holder, l.slot, "transaction "+b.holder.Name, calls[0].conn)
