@@ -32,6 +32,30 @@ var (
 type encoder struct {
 	version     version
 	temporaries *temporaries
+
+	// Messages come in runs that share these lines, so each is kept from the last message.
+	opening memo[origin]
+	numbers memo[[3]int64]
+}
+
+type origin struct {
+	destination segment.Destination
+	producer    string
+}
+
+// memo is some text and what it was made from.
+type memo[K comparable] struct {
+	key  K
+	text []byte
+}
+
+// stale reports whether the text must be made again, and if so empties it.
+func (m *memo[K]) stale(key K) bool {
+	if len(m.text) > 0 && m.key == key {
+		return false
+	}
+	m.key, m.text = key, m.text[:0]
+	return true
 }
 
 func appendEscaped(b []byte, text string, table *escaping) []byte {
@@ -106,16 +130,22 @@ func (e *encoder) appendBrowseEnd(b []byte, s *subscription) []byte {
 // appendMessageHead appends a MESSAGE up to its body, which it returns.
 func (e *encoder) appendMessageHead(b []byte, s *subscription, o *session.Output) (head, body []byte) {
 	m := o.Message
-	b = e.appendDestination(append(b, "MESSAGE\n"...), "destination:", o.Destination)
-	b = appendEscaped(append(b, "message-id:"...), m.ID.Producer, escapes[e.version])
-	b = appendNumber(appendEscaped(b, ":", escapes[e.version]), "", m.ID.Sequence)
+	if e.opening.stale(origin{o.Destination, m.ID.Producer}) {
+		text := e.appendDestination(append(e.opening.text, "MESSAGE\n"...), "destination:", o.Destination)
+		text = appendEscaped(append(text, "message-id:"...), m.ID.Producer, escapes[e.version])
+		e.opening.text = appendEscaped(text, ":", escapes[e.version])
+	}
+	b = appendNumber(append(b, e.opening.text...), "", m.ID.Sequence)
 	b = e.appendIfSet(b, "subscription:", s.id)
 	if s.mode != ackAuto && e.version == v12 {
 		b = append(appendAckID(append(b, "ack:"...), s, o.Tag), '\n')
 	}
-	b = appendNumber(b, "expires:", m.Expiration)
-	b = appendNumber(b, "priority:", int64(m.Priority))
-	b = appendNumber(b, "timestamp:", m.Timestamp)
+	if e.numbers.stale([3]int64{m.Expiration, int64(m.Priority), m.Timestamp}) {
+		text := appendNumber(e.numbers.text, "expires:", m.Expiration)
+		text = appendNumber(text, "priority:", int64(m.Priority))
+		e.numbers.text = appendNumber(text, "timestamp:", m.Timestamp)
+	}
+	b = append(b, e.numbers.text...)
 	if m.Persistent {
 		b = append(b, "persistent:true\n"...)
 	}

@@ -8,8 +8,7 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-func encode(b []byte, v version, s *subscription, m *segment.Message) []byte {
-	e := encoder{version: v}
+func encode(b []byte, e *encoder, s *subscription, m *segment.Message) []byte {
 	b, body := e.appendMessageHead(b, s, &session.Output{Tag: 1 << 54, Message: m, Destination: m.Destination})
 	return append(append(b, body...), frameEnd...)
 }
@@ -39,7 +38,7 @@ func FuzzUserTextStaysText(f *testing.F) {
 		m.ID.Producer, m.Destination.Name, m.Type, m.Body = value, value, "t"+value, []byte(value)
 		m.Properties = segment.Properties("").With(name, segment.StringValue(value))
 		for v := v10; v <= v12; v++ {
-			data := encode(nil, v, &subscription{id: "s" + value}, m)
+			data := encode(nil, &encoder{version: v}, &subscription{id: "s" + value}, m)
 			p := newParser(&script{data: data, piece: len(data)}, v)
 			got, err := p.next(t.Context())
 			if err != nil || string(got.body) != value || p.consumed != len(data)-1 {
@@ -89,15 +88,17 @@ func FuzzMapText(f *testing.F) {
 
 func TestEncodingAllocatesNothing(t *testing.T) {
 	b, s, m := make([]byte, 0, 4096), &subscription{id: "s", mode: ackIndividual}, order()
-	if n := testing.AllocsPerRun(100, func() { encode(b, v12, s, m) }); n > 0 {
+	e := &encoder{version: v12}
+	if n := testing.AllocsPerRun(100, func() { m.Timestamp++; encode(b, e, s, m) }); n > 0 {
 		t.Errorf("%v allocations", n)
 	}
 }
 
 func BenchmarkEncodeMessage(b *testing.B) {
 	buffer, s, m := make([]byte, 0, 4096), &subscription{id: "s", mode: ackIndividual}, order()
+	e := &encoder{version: v12}
 	b.ReportAllocs()
 	for b.Loop() {
-		encode(buffer, v12, s, m)
+		encode(buffer, e, s, m)
 	}
 }
