@@ -170,7 +170,8 @@ func poll(events <-chan journal.Event) journal.Event {
 func (o *owner) hear(event journal.Event) {
 	switch e := event.(type) {
 	case journal.Committed:
-		o.shard.Committed(e.Ticket, e.Key, e.Span)
+		o.shard.Confirmed(e.Ticket, e.Key, e.Span)
+		o.shard.Stored(e.Ticket)
 	case journal.PagedOut:
 		o.shard.PagedOut(e.Ticket)
 	case state.Page:

@@ -33,7 +33,7 @@ type Resume struct {
 	Connections []ResumedConnection
 }
 
-// ResumedConnection is a connection with what it holds.
+// ResumedConnection is a connection with what it has.
 type ResumedConnection struct {
 	Connect   *Connect
 	Unflushed int // bytes of deliveries not yet written to the client
@@ -42,13 +42,13 @@ type ResumedConnection struct {
 	Consumers []ResumedConsumer
 }
 
-// ResumedConsumer is a consumer with what it holds.
+// ResumedConsumer is a consumer with what it has.
 type ResumedConsumer struct {
 	Subscribe *Subscribe
 	Charged   int   // how much of its prefetch is used up
-	Held      []Ref // for a browser, only that of its last delivery
+	Unsettled []Ref // for a browser, only that of its last delivery
 	Groups    []Group
-	Active    bool // it has had messages, so an exclusive claim is its own
+	Active    bool // it has had messages, so if it is exclusive the queue is its own
 	Stopped   bool // it takes no more, and only keeps what an open transaction has consumed
 }
 

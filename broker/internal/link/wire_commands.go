@@ -145,7 +145,7 @@ func (c *coder) resumedConnection(r *ResumedConnection) {
 func (c *coder) resumedConsumer(r *ResumedConsumer) {
 	c.command(filled(c, &r.Subscribe))
 	signed(c, &r.Charged)
-	list(c, &r.Held, (*coder).ref)
+	list(c, &r.Unsettled, (*coder).ref)
 	list(c, &r.Groups, func(c *coder, g *Group) {
 		unsigned(c, &g.Holder)
 		c.text(&g.ID)

@@ -111,16 +111,16 @@ func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnec
 		resumed := link.ResumedConsumer{
 			Subscribe: c.subscribe,
 			Charged:   c.charged,
-			Held:      acknowledged[id],
+			Unsettled: acknowledged[id],
 			Groups:    slices.Collect(maps.Keys(c.groups)),
 			Active:    c.active,
 			Stopped:   c.closed || c.browsedAll,
 		}
 		for _, d := range c.unsettled.All() {
-			resumed.Held = append(resumed.Held, d.ref)
+			resumed.Unsettled = append(resumed.Unsettled, d.ref)
 		}
 		if c.subscribe.Browser {
-			resumed.Held = []link.Ref{c.browsed}
+			resumed.Unsettled = []link.Ref{c.browsed}
 		}
 		r.Consumers = append(r.Consumers, resumed)
 	}

@@ -2,13 +2,21 @@ package shard
 
 import (
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 )
+
+// advisor publishes the advisories.
+type advisor struct {
+	*turn
+	agenda    *agenda
+	directory *directory
+	holdings  *holdings
+	roster    *roster
+}
 
 // advisory is an event for an ActiveMQ.Advisory topic. It is only built if somebody listens.
 type advisory struct {
@@ -43,48 +51,43 @@ func topicAbout(event string, d segment.Destination) segment.Destination {
 	return advisoryTopic(event + ".Topic." + d.Name)
 }
 
-func (s *Shard) advise(topic segment.Destination, build func() advisory) {
-	if s.config.Advisories && s.gathering == nil {
-		if listeners := s.topicPatterns.Find(topic); len(listeners) > 0 {
-			s.tell(listeners, topic, build())
+func (adv *advisor) advise(topic segment.Destination, build func() advisory) {
+	if adv.config.Advisories && !adv.gathering {
+		if listeners := adv.directory.topicPatterns.Find(topic); len(listeners) > 0 {
+			adv.tell(listeners, topic, build())
 		}
 	}
 }
 
-func (s *Shard) tell(listeners []*holder, topic segment.Destination, a advisory) {
+func (adv *advisor) tell(listeners []*holder, topic segment.Destination, a advisory) {
 	body, _ := json.Marshal(a.body) // it has only plain fields
 	var properties []byte
-	for _, p := range append(a.properties, textProperty("originBrokerName", s.config.BrokerName), textProperty("originBrokerId", s.options.Instance)) {
+	for _, p := range append(a.properties, textProperty("originBrokerName", adv.config.BrokerName), textProperty("originBrokerId", adv.options.Instance)) {
 		properties = segment.AppendProperty(properties, p.name, p.value)
 	}
-	m := &segment.Message{ID: s.newMessageID(), Destination: topic, Type: "Advisory", Timestamp: s.now.UnixMilli(),
+	m := &segment.Message{ID: adv.newMessageID(), Destination: topic, Type: "Advisory", Timestamp: adv.now.UnixMilli(),
 		Encoding: segment.Advisory, Body: body, Properties: segment.Properties(properties)}
-	s.offer(listeners, m, 0)
+	adv.offer(listeners, m, 0)
 }
 
-func (s *Shard) offer(listeners []*holder, m *segment.Message, notBefore uint64) {
+func (adv *advisor) offer(listeners []*holder, m *segment.Message, notBefore uint64) {
 	var wanting []*holder
 	for _, h := range listeners {
 		if h.wants(m, m.Destination) {
 			wanting = append(wanting, h)
 		}
 	}
-	s.keep(m, notBefore, wanting...)
-	s.work.advised = append(s.work.advised, wanting...)
-}
-
-func (s *Shard) newMessageID() segment.MessageID {
-	s.lastOwnID++
-	return segment.MessageID{Producer: fmt.Sprintf("ID:%s-epoch-%d:0:0", s.options.Instance, s.options.Epoch), Sequence: s.lastOwnID}
+	adv.holdings.keep(m, notBefore, wanting...)
+	adv.agenda.advised = append(adv.agenda.advised, wanting...)
 }
 
 func removal(kind, id string) link.Advisory {
 	return link.Advisory{Remove: &link.RemoveAdvisory{Kind: kind, ID: id}}
 }
 
-func (s *Shard) adviseConnection(conn *connection, gone bool) {
+func (adv *advisor) connection(conn *connection, gone bool) {
 	if !conn.Quiet && conn.ID != "" {
-		s.advise(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, gone) })
+		adv.advise(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, gone) })
 	}
 }
 
@@ -95,9 +98,9 @@ func connectionAdvisory(conn *connection, gone bool) advisory {
 	return advisory{body: link.Advisory{Connection: &link.ConnectionAdvisory{ID: conn.ID, ClientID: conn.ClientID, User: conn.User, Remote: conn.Remote}}}
 }
 
-func (s *Shard) adviseDestination(d *destination, gone bool) {
+func (adv *advisor) destination(d *destination, gone bool) {
 	if !isAdvisory(d.name) {
-		s.advise(advisoryTopic(kindWords[d.name.Kind]), func() advisory { return destinationAdvisory(d, gone) })
+		adv.advise(advisoryTopic(kindWords[d.name.Kind]), func() advisory { return destinationAdvisory(d, gone) })
 	}
 }
 
@@ -105,17 +108,17 @@ func destinationAdvisory(d *destination, gone bool) advisory {
 	return advisory{body: link.Advisory{Destination: &link.DestinationAdvisory{ConnectionID: d.holder.Owner, Destination: d.name, Removed: gone}}}
 }
 
-func (s *Shard) adviseConsumer(c *consumer, gone bool) {
+func (adv *advisor) consumer(c *consumer, gone bool) {
 	for _, part := range c.parts {
 		if !isAdvisory(part) {
-			s.advise(topicAbout("Consumer", part), func() advisory { return s.consumerAdvisory(c, part, gone) })
+			adv.advise(topicAbout("Consumer", part), func() advisory { return adv.consumerAdvisory(c, part, gone) })
 		}
 	}
 }
 
-func (s *Shard) consumerAdvisory(c *consumer, part segment.Destination, gone bool) advisory {
+func (adv *advisor) consumerAdvisory(c *consumer, part segment.Destination, gone bool) advisory {
 	count := 0
-	if d := s.destinations[part]; d != nil {
+	if d := adv.directory.byName[part]; d != nil {
 		count = d.consumerCount()
 	}
 	a := advisory{body: removal("consumer", c.ID), properties: []property{countProperty("consumerCount", count)}}
@@ -126,17 +129,17 @@ func (s *Shard) consumerAdvisory(c *consumer, part segment.Destination, gone boo
 	return a
 }
 
-func (s *Shard) adviseProducer(p *link.Announce, gone bool) {
+func (adv *advisor) producer(p *link.Announce, gone bool) {
 	for _, part := range p.Destination.Parts() {
 		if !isAdvisory(part) {
-			s.advise(topicAbout("Producer", part), func() advisory { return s.producerAdvisory(p, part, gone) })
+			adv.advise(topicAbout("Producer", part), func() advisory { return adv.producerAdvisory(p, part, gone) })
 		}
 	}
 }
 
-func (s *Shard) producerAdvisory(p *link.Announce, part segment.Destination, gone bool) advisory {
+func (adv *advisor) producerAdvisory(p *link.Announce, part segment.Destination, gone bool) advisory {
 	count := 0
-	if d := s.destinations[part]; d != nil {
+	if d := adv.directory.byName[part]; d != nil {
 		count = d.producers
 	}
 	a := advisory{body: removal("producer", p.ID), properties: []property{countProperty("producerCount", count)}}
@@ -146,13 +149,13 @@ func (s *Shard) producerAdvisory(p *link.Announce, part segment.Destination, gon
 	return a
 }
 
-// adviseMessage tells of something that happened to a message in a holder.
-func (s *Shard) adviseMessage(event string, h *holder, m *segment.Message, more ...property) {
+// message tells of something that happened to a message in a holder.
+func (adv *advisor) message(event string, h *holder, m *segment.Message, more ...property) {
 	from := h.source(m)
 	if isAdvisory(from) {
 		return
 	}
-	s.advise(topicAbout(event, from), func() advisory {
+	adv.advise(topicAbout(event, from), func() advisory {
 		shown := forwarded(m, from)
 		if !h.policy.Advise.IncludeBody {
 			shown = withoutBody(shown)
@@ -166,39 +169,39 @@ func (s *Shard) adviseMessage(event string, h *holder, m *segment.Message, more 
 	})
 }
 
-// adviseArrival tells of a message that a destination has accepted. One that nobody is there for is itself the advisory.
-func (s *Shard) adviseArrival(d *destination, m *segment.Message, notBefore uint64) {
+// arrival tells of a message that a destination has accepted. One that nobody is there for is itself the advisory.
+func (adv *advisor) arrival(d *destination, m *segment.Message, notBefore uint64) {
 	advise := &d.holder.policy.Advise
 	if advise.Delivered {
-		s.adviseMessage("MessageDelivered", d.holder, m)
+		adv.message("MessageDelivered", d.holder, m)
 	}
-	if advise.NoConsumers && s.config.Advisories && !m.Persistent && !isAdvisory(d.name) && d.consumerCount() == 0 && len(d.subscribers.Members()) == 0 {
+	if advise.NoConsumers && adv.config.Advisories && !m.Persistent && !isAdvisory(d.name) && d.consumerCount() == 0 && len(d.subscribers.Members()) == 0 {
 		unheard := *m
 		unheard.Destination = topicAbout("NoConsumer", d.name)
-		s.offer(s.topicPatterns.Find(unheard.Destination), &unheard, notBefore)
+		adv.offer(adv.directory.topicPatterns.Find(unheard.Destination), &unheard, notBefore)
 	}
 }
 
-func (s *Shard) adviseFull(p *heldProducer) {
+func (adv *advisor) full(p *heldProducer) {
 	o := p.obstacle
-	advise := s.config.PolicyFor(o.destination).Advise
+	advise := adv.config.PolicyFor(o.destination).Advise
 	if advise.Full {
-		s.advise(topicAbout("FULL", o.destination), func() advisory {
+		adv.advise(topicAbout("FULL", o.destination), func() advisory {
 			return advisory{properties: []property{textProperty("usageName", string(o.limit))}}
 		})
 	}
 	if advise.FastProducers {
-		s.advise(topicAbout("FastProducer", o.destination), func() advisory {
+		adv.advise(topicAbout("FastProducer", o.destination), func() advisory {
 			return advisory{properties: []property{textProperty("producerId", p.conn.ID)}}
 		})
 	}
 }
 
-// adviseSlow tells of a subscriber once each time that it falls behind its prefetch.
-func (s *Shard) adviseSlow(h *holder, c *consumer, slow bool) {
+// slow tells of a subscriber once each time that it falls behind its prefetch.
+func (adv *advisor) slow(h *holder, c *consumer, slow bool) {
 	if slow && !h.slow && h.policy.Advise.SlowConsumers && !isAdvisory(c.parts[0]) {
-		s.advise(topicAbout("SlowConsumer", c.parts[0]), func() advisory {
-			a := s.consumerAdvisory(c, c.parts[0], false)
+		adv.advise(topicAbout("SlowConsumer", c.parts[0]), func() advisory {
+			a := adv.consumerAdvisory(c, c.parts[0], false)
 			a.properties = []property{textProperty("consumerId", c.ID)}
 			return a
 		})
@@ -206,9 +209,9 @@ func (s *Shard) adviseSlow(h *holder, c *consumer, slow bool) {
 	h.slow = slow
 }
 
-// replayAdvisories tells a new listener of the destinations, connections, consumers and producers that exist.
-func (s *Shard) replayAdvisories(h *holder, parts []segment.Destination) {
-	if !s.config.Advisories || !slices.ContainsFunc(parts, isAdvisory) {
+// replay tells a new listener of the destinations, connections, consumers and producers that exist.
+func (adv *advisor) replay(h *holder, parts []segment.Destination) {
+	if !adv.config.Advisories || !slices.ContainsFunc(parts, isAdvisory) {
 		return
 	}
 	var patterns dispatch.Index[bool]
@@ -222,7 +225,7 @@ func (s *Shard) replayAdvisories(h *holder, parts []segment.Destination) {
 	wanted := func(topic segment.Destination) bool { return len(patterns.Find(topic)) > 0 }
 	replay := func(topic segment.Destination, build func() advisory) {
 		if wanted(topic) {
-			s.tell([]*holder{h}, topic, build())
+			adv.tell([]*holder{h}, topic, build())
 		}
 	}
 	for kind := segment.Queue; kind <= segment.TempTopic; kind++ {
@@ -230,7 +233,7 @@ func (s *Shard) replayAdvisories(h *holder, parts []segment.Destination) {
 		if delete(others, topic); !wanted(topic) {
 			continue
 		}
-		for _, d := range s.directory.Find(segment.Destination{Kind: kind, Name: ">"}) {
+		for _, d := range adv.directory.index.Find(segment.Destination{Kind: kind, Name: ">"}) {
 			if !isAdvisory(d.name) {
 				replay(topic, func() advisory { return destinationAdvisory(d, false) })
 			}
@@ -239,20 +242,20 @@ func (s *Shard) replayAdvisories(h *holder, parts []segment.Destination) {
 	if len(others) == 0 { // as every JMS connection asks, so it must not cost a walk over all the others
 		return
 	}
-	for _, conn := range inOrder(s.connections) {
+	for _, conn := range inOrder(adv.roster.connections) {
 		if !conn.Quiet {
 			replay(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, false) })
 		}
 		for _, c := range inOrder(conn.consumers) {
 			for _, part := range c.parts {
 				if !c.stopped && !isAdvisory(part) {
-					replay(topicAbout("Consumer", part), func() advisory { return s.consumerAdvisory(c, part, false) })
+					replay(topicAbout("Consumer", part), func() advisory { return adv.consumerAdvisory(c, part, false) })
 				}
 			}
 		}
 		for _, p := range inOrder(conn.producers) {
 			for _, part := range p.Destination.Parts() {
-				replay(topicAbout("Producer", part), func() advisory { return s.producerAdvisory(p, part, false) })
+				replay(topicAbout("Producer", part), func() advisory { return adv.producerAdvisory(p, part, false) })
 			}
 		}
 	}

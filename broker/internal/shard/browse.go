@@ -11,7 +11,15 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// browser shows a consumer copies of what its queues held when it began, unacknowledged messages included.
+// browsers serves the consumers that only look.
+type browsers struct {
+	*turn
+	agenda    *agenda
+	directory *directory
+	pager     *pager
+}
+
+// browser shows a consumer copies of what its queues had when it began, unacknowledged messages included.
 type browser struct {
 	parts    []browsePart // still to show
 	page     []segment.Entry
@@ -23,11 +31,11 @@ type browsePart struct {
 	numbers *roaring64.Bitmap
 }
 
-// startBrowsing starts a browse, or goes on with one whose last delivery was after.
-func (s *Shard) startBrowsing(c *consumer, after link.Ref) {
+// start starts a browse, or goes on with one whose last delivery was after.
+func (bs *browsers) start(c *consumer, after link.Ref) {
 	b := &browser{}
-	for _, d := range s.matching(c.parts) {
-		if d.name.Kind.IsQueue() && s.authorizeSource(c.conn, d.name) == nil {
+	for _, d := range bs.directory.matching(c.parts) {
+		if d.name.Kind.IsQueue() && bs.authorizeSource(c.conn, d.name) == nil {
 			for _, numbers := range slices.Backward(d.holder.numbers(true)) {
 				b.parts = append(b.parts, browsePart{d.holder, numbers})
 			}
@@ -38,17 +46,17 @@ func (s *Shard) startBrowsing(c *consumer, after link.Ref) {
 		b.parts[0].numbers.RemoveRange(0, after.Number+1)
 	}
 	c.browse = b
-	s.feed(c)
+	bs.agenda.feed(c)
 }
 
-func (s *Shard) continueBrowsing(c *consumer) {
+func (bs *browsers) proceed(c *consumer) {
 	for b := c.browse; c.browse == b && !b.fetching && c.admitted; {
 		switch {
 		case len(b.parts) == 0:
 			c.browse = nil
-			s.send(c, link.Delivery{})
+			c.send(link.Delivery{})
 		case len(b.page) > 0:
-			if !s.show(c, b.parts[0].holder, b.page[0]) {
+			if !bs.show(c, b.parts[0].holder, b.page[0]) {
 				return
 			}
 			b.page = b.page[1:]
@@ -56,27 +64,27 @@ func (s *Shard) continueBrowsing(c *consumer) {
 			b.parts = b.parts[1:]
 		default:
 			b.fetching = true
-			s.fetch(b.parts[0].holder, b.parts[0].numbers, func(entries []segment.Entry, err *link.Error) {
+			bs.pager.fetch(b.parts[0].holder, b.parts[0].numbers, func(entries []segment.Entry, err *link.Error) {
 				if b.page, b.fetching = entries, false; err != nil && !c.stopped {
-					s.notice(slog.LevelError, "a browse ends at messages that cannot be read", "error", err)
-					s.evict(c.conn, err)
+					bs.notice(slog.LevelError, "a browse ends at messages that cannot be read", "error", err)
+					bs.agenda.evict(c.conn, err)
 				}
-				s.feed(c)
+				bs.agenda.feed(c)
 			})
 		}
 	}
 }
 
 // show gives a browser a copy if it wants one, and reports false if that must wait for room.
-func (s *Shard) show(c *consumer, h *holder, e segment.Entry) bool {
+func (bs *browsers) show(c *consumer, h *holder, e segment.Entry) bool {
 	deliveries := h.deliveries(e.Number)
-	if e.Message.Expired(s.now.UnixMilli()) || !dispatch.Selects(c.selector, e.Message, h.Destination, deliveries) {
+	if e.Message.Expired(bs.now.UnixMilli()) || !dispatch.Selects(c.selector, e.Message, h.Destination, deliveries) {
 		return true
 	}
 	if !c.hasRoom() {
 		return false
 	}
-	s.send(c, link.Delivery{Ref: link.Ref{Holder: h.Holder, Number: e.Number, Volatile: true},
+	c.send(link.Delivery{Ref: link.Ref{Holder: h.Holder, Number: e.Number, Volatile: true},
 		Message: e.Message, Destination: h.Destination, Deliveries: deliveries})
 	return true
 }

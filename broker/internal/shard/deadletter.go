@@ -6,12 +6,27 @@ import (
 	"math"
 	"time"
 
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
+
+// deadLetters ends the messages that were rejected, evicted or too late.
+type deadLetters struct {
+	*turn
+	advisor   *advisor
+	directory *directory
+	holdings  *holdings
+	pager     *pager
+	router    *router
+	schedule  *schedule
+
+	recent *simplelru.LRU[topicLetter, struct{}]
+}
 
 // Properties that dead letters and redeliveries gain, by ActiveMQ's names.
 const (
@@ -24,39 +39,39 @@ const (
 func longValue(n int64) segment.Value { return segment.Value{Type: segment.Long, Number: n} }
 
 // reject ends a message that its consumer has refused.
-func (s *Shard) reject(h *holder, slot cursors.Slot, cause string) {
-	s.withBody(h, slot, func(m *segment.Message) {
+func (dl *deadLetters) reject(h *holder, slot cursors.Slot, cause string) {
+	dl.pager.withBody(h, slot, func(m *segment.Message) {
 		cause := cmp.Or(cause, "the consumer rejected it")
 		if h.Kind == state.Subscriber {
-			s.discard(h, m, cause+", and its subscription is not durable")
-		} else if again, deadLetter := s.redeliverLater(h, slot.Number, m); !again && deadLetter {
-			s.deadLetter(h, m, cause, false)
+			dl.discard(h, m, cause+", and its subscription is not durable")
+		} else if again, deadLetter := dl.redeliverLater(h, slot.Number, m); !again && deadLetter {
+			dl.send(h, m, cause, false)
 		} else if !again {
-			s.discard(h, m, cause+", and the redelivery plugin keeps no dead letter")
+			dl.discard(h, m, cause+", and the redelivery plugin keeps no dead letter")
 		}
-		s.forget(h, slot)
+		dl.holdings.forget(h, slot)
 	})
 }
 
 // expire ends a message whose time is up.
-func (s *Shard) expire(h *holder, slot cursors.Slot) {
-	s.withBody(h, slot, func(m *segment.Message) {
-		s.countersFor(h, m).Expired++
+func (dl *deadLetters) expire(h *holder, slot cursors.Slot) {
+	dl.pager.withBody(h, slot, func(m *segment.Message) {
+		dl.directory.countersFor(h, m).Expired++
 		if m.Trace.Sampled() {
-			s.trace(telemetry.Expire, m, h.source(m), time.Time{})
+			dl.trace(telemetry.Expire, m, h.source(m), time.Time{})
 		}
-		s.adviseMessage("Expired", h, m)
-		s.deadLetter(h, m, "the message expired at "+time.UnixMilli(m.Expiration).UTC().Format(time.RFC3339Nano), true)
-		s.forget(h, slot)
+		dl.advisor.message("Expired", h, m)
+		dl.send(h, m, "the message expired at "+time.UnixMilli(m.Expiration).UTC().Format(time.RFC3339Nano), true)
+		dl.holdings.forget(h, slot)
 	})
 }
 
-func (s *Shard) deadLetter(h *holder, m *segment.Message, cause string, expired bool) {
+func (dl *deadLetters) send(h *holder, m *segment.Message, cause string, expired bool) {
 	from := h.source(m)
-	rule := s.config.PolicyFor(from).DeadLetters
+	rule := dl.config.PolicyFor(from).DeadLetters
 	var to segment.Destination
 	switch {
-	case rule.Discard || s.config.Discard != nil && s.config.Discard(from):
+	case rule.Discard || dl.config.Discard != nil && dl.config.Discard(from):
 		cause += ", and the policy discards dead letters"
 	case expired && !rule.ProcessExpired:
 		cause += ", and processExpired is off"
@@ -68,19 +83,19 @@ func (s *Shard) deadLetter(h *holder, m *segment.Message, cause string, expired 
 		to = rule.Target(from, h.ClientID, h.Name)
 	}
 	if to.IsZero() || to == from {
-		s.discard(h, m, cause)
+		dl.discard(h, m, cause)
 		return
 	}
 	// Each subscriber of a topic has the same message, and one dead letter says it all.
-	if h.Kind != state.Destination && !s.buried.add(burial{m.ID, from, to}) {
+	if h.Kind != state.Destination && !dl.isFirst(topicLetter{m.ID, from, to}) {
 		return
 	}
-	s.countersFor(h, m).DeadLettered++
+	dl.directory.countersFor(h, m).DeadLettered++
 	if m.Trace.Sampled() {
-		s.trace(telemetry.DeadLetter, m, from, time.Time{}, telemetry.ReasonKey.String(cause), telemetry.TargetKey.String(to.String()))
+		dl.trace(telemetry.DeadLetter, m, from, time.Time{}, telemetry.ReasonKey.String(cause), telemetry.TargetKey.String(to.String()))
 	}
-	s.adviseMessage("MessageDLQd", h, m)
-	s.publish(s.asDeadLetter(m, from, to, cause, rule), 0)
+	dl.advisor.message("MessageDLQd", h, m)
+	dl.router.publish(dl.asDeadLetter(m, from, to, cause, rule), 0)
 }
 
 func isDeadLetter(m *segment.Message) bool {
@@ -88,7 +103,7 @@ func isDeadLetter(m *segment.Message) bool {
 	return hasCause && !m.Original.IsZero()
 }
 
-func (s *Shard) asDeadLetter(m *segment.Message, from, to segment.Destination, cause string, rule config.DeadLetters) *segment.Message {
+func (dl *deadLetters) asDeadLetter(m *segment.Message, from, to segment.Destination, cause string, rule config.DeadLetters) *segment.Message {
 	dead := *m
 	dead.Destination, dead.Original, dead.Expiration, dead.Persistent = to, from, 0, true
 	dead.Properties = m.Properties.With(causeProperty, segment.StringValue(cause))
@@ -99,22 +114,22 @@ func (s *Shard) asDeadLetter(m *segment.Message, from, to segment.Destination, c
 		dead.Properties = dead.Properties.With(modeProperty, segment.StringValue("NON_PERSISTENT"))
 	}
 	if rule.Expiration > 0 {
-		dead.Expiration = s.now.Add(rule.Expiration).UnixMilli()
+		dead.Expiration = dl.now.Add(rule.Expiration).UnixMilli()
 	}
 	return &dead
 }
 
-func (s *Shard) discard(h *holder, m *segment.Message, reason string) {
-	s.countersFor(h, m).Discarded++
+func (dl *deadLetters) discard(h *holder, m *segment.Message, reason string) {
+	dl.directory.countersFor(h, m).Discarded++
 	if m.Trace.Sampled() {
-		s.trace(telemetry.DeadLetter, m, h.source(m), time.Time{}, telemetry.ReasonKey.String("discarded: "+reason))
+		dl.trace(telemetry.DeadLetter, m, h.source(m), time.Time{}, telemetry.ReasonKey.String("discarded: "+reason))
 	}
 }
 
 // redeliverLater applies the redelivery plugin. It reports whether the message
 // will be offered again, and if not, whether it is to be a dead letter.
-func (s *Shard) redeliverLater(h *holder, number uint64, m *segment.Message) (again, deadLetter bool) {
-	plugin := s.config.Redelivery
+func (dl *deadLetters) redeliverLater(h *holder, number uint64, m *segment.Message) (again, deadLetter bool) {
+	plugin := dl.config.Redelivery
 	if plugin == nil || h.Kind != state.Destination {
 		return false, true
 	}
@@ -128,8 +143,8 @@ func (s *Shard) redeliverLater(h *holder, number uint64, m *segment.Message) (ag
 	delay := redeliveryDelay(policy, count, m.ID)
 	later := *forwarded(m, h.Destination)
 	later.Properties = m.Properties.With(delayProperty, longValue(delay.Milliseconds()))
-	s.countersFor(h, m).Redelivered++
-	s.scheduleJob(&later, state.Job{Due: s.now.Add(delay).UnixMilli()}, count+1)
+	dl.directory.countersFor(h, m).Redelivered++
+	dl.schedule.add(&later, state.Job{Due: dl.now.Add(delay).UnixMilli()}, count+1)
 	return true, false
 }
 
@@ -150,24 +165,22 @@ func redeliveryDelay(policy *config.RedeliveryPolicy, count uint32, id segment.M
 	return time.Duration(delay * (1 + policy.Jitter*(float64(hash.Sum32())/math.MaxInt32-1)))
 }
 
-// burials remembers the latest dead letters from topics, in two generations.
-type burials struct{ recent, older map[burial]bool }
-
-type burial struct {
+// topicLetter is a dead letter from a topic, which all its subscribers would make.
+type topicLetter struct {
 	id       segment.MessageID
 	from, to segment.Destination
 }
 
-const maxBurials = 4096
+const maxTopicLetters = 8192
 
-// add reports whether the burial is new.
-func (b *burials) add(key burial) bool {
-	if b.recent[key] || b.older[key] {
-		return false
-	}
-	if b.recent == nil || len(b.recent) >= maxBurials {
-		b.recent, b.older = map[burial]bool{}, b.recent
-	}
-	b.recent[key] = true
-	return true
+func newTopicLetters() *simplelru.LRU[topicLetter, struct{}] {
+	recent, _ := simplelru.NewLRU[topicLetter, struct{}](maxTopicLetters, nil) // the size is valid
+	return recent
+}
+
+// isFirst reports whether no other subscriber has lately made the same letter.
+func (dl *deadLetters) isFirst(letter topicLetter) bool {
+	first := !dl.recent.Contains(letter)
+	dl.recent.Add(letter, struct{}{})
+	return first
 }

@@ -1,100 +1,66 @@
 package shard
 
 import (
-	"cmp"
 	"math"
-	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/cursors"
-	"github.com/weirmq/weirmq/dispatch"
 )
 
-// dispatchWork is what has changed in a way that may let a message move.
-type dispatchWork struct {
-	advised []*holder // served first, so that a temporary destination is known before a message names it
-	awake   []*holder
-	hungry  []*consumer
-	takers  []*attachment // reused by each sweep
+// dispatcher gives waiting messages to the consumers that have room.
+type dispatcher struct {
+	*turn
+	agenda      *agenda
+	browsers    *browsers
+	deadLetters *deadLetters
+	directory   *directory
+	evictor     *evictor
+	marks       *marks
+	pager       *pager
+	shedder     *shedder
+
+	takers []*attachment // reused by each sweep
 }
 
-// turns is whose turn it is among a holder's consumers.
-type turns struct {
-	lastTurn   uint64
-	exclusive  *attachment
-	groups     dispatch.Groups[*attachment]
-	started    bool // it has had the consumers, or the time, that its policy waits for
-	startTimer timer
-}
-
-func (s *Shard) wake(h *holder) {
-	if !h.awake {
-		h.awake = true
-		s.work.awake = append(s.work.awake, h)
-	}
-}
-
-// feed notes that a consumer may have room again.
-func (s *Shard) feed(c *consumer) {
-	if !c.hungry && (len(c.starved) > 0 || c.browse != nil) {
-		c.hungry = true
-		s.work.hungry = append(s.work.hungry, c)
-	}
-}
-
-// starve notes that a consumer had no room for what a holder offered.
-func (a *attachment) starve() {
-	if c := a.consumer; !a.starved {
-		a.starved, c.starved = true, append(c.starved, a)
-	}
-	a.consumer.awaitWindow()
-}
-
-func (c *consumer) awaitWindow() {
-	if c.conn.unflushed >= link.Window && !c.throttled {
-		c.throttled, c.conn.throttled = true, append(c.conn.throttled, c)
-	}
-}
-
-func (s *Shard) dispatch() {
-	if s.gathering != nil || !s.now.Before(s.leasedUntil) {
+func (dp *dispatcher) dispatch() {
+	if dp.gathering || !dp.now.Before(dp.leasedUntil) {
 		return
 	}
-	for w := &s.work; len(w.advised)+len(w.awake)+len(w.hungry) > 0; {
+	for w := dp.agenda; len(w.advised)+len(w.awake)+len(w.hungry) > 0; {
 		advised, awake, hungry := w.advised, w.awake, w.hungry
 		w.advised, w.awake, w.hungry = nil, nil, nil
 		for _, h := range append(advised, awake...) {
 			h.awake = false
-			s.sweep(h)
+			dp.sweep(h)
 		}
 		for _, c := range hungry {
-			s.serve(c)
+			dp.serve(c)
 		}
 	}
 }
 
 // serve offers a consumer the holders that it had to pass over, the longest
 // waiting first, so a wildcard over many queues costs only the ones that it takes from.
-func (s *Shard) serve(c *consumer) {
+func (dp *dispatcher) serve(c *consumer) {
 	c.hungry = false
 	if c.browse != nil {
-		s.continueBrowsing(c)
+		dp.browsers.proceed(c)
 	}
 	for len(c.starved) > 0 && c.hasRoom() {
 		a := c.starved[0]
 		c.starved, a.starved = c.starved[1:], false
-		s.sweep(a.holder)
+		dp.sweep(a.holder)
 	}
 	c.awaitWindow()
 }
 
 // sweep dispatches all that a holder's consumers have room for.
-func (s *Shard) sweep(h *holder) {
+func (dp *dispatcher) sweep(h *holder) {
 	if h.dropped || h.cursor.Len() == 0 {
 		return
 	}
-	takers := s.work.takers[:0]
+	takers := dp.takers[:0]
 	for _, a := range h.eligible() {
 		if a.taking = a.consumer.hasRoom(); a.taking {
 			takers = append(takers, a)
@@ -102,27 +68,16 @@ func (s *Shard) sweep(h *holder) {
 			a.starve()
 		}
 	}
-	s.work.takers = takers
+	dp.takers = takers
 	for lane := h.cursor.Lanes() - 1; lane >= 0; lane-- {
-		s.sweepLane(h, uint8(lane), takers)
+		dp.sweepLane(h, uint8(lane), takers)
 	}
 	for _, a := range takers {
 		a.taking = false
 	}
-	s.readAhead(h)
-	s.evictOverLimit(h)
-	s.shedOverLimit(h)
-}
-
-// eligible returns the consumers that may be given messages.
-func (h *holder) eligible() []*attachment {
-	switch {
-	case !h.started:
-		return nil
-	case h.exclusive != nil:
-		return []*attachment{h.exclusive}
-	}
-	return h.consumers.Members()
+	dp.pager.readAhead(h)
+	dp.evictor.evictOverLimit(h)
+	dp.shedder.shedOverLimit(h)
 }
 
 const nowhere = math.MaxUint64
@@ -138,7 +93,7 @@ func earliest(takers []*attachment, lane uint8) (position uint64, count int) {
 	return position, count
 }
 
-func (s *Shard) sweepLane(h *holder, lane uint8, takers []*attachment) {
+func (dp *dispatcher) sweepLane(h *holder, lane uint8, takers []*attachment) {
 	from, taking := earliest(takers, lane)
 	// leave ends a consumer's part in the sweep. It has judged everything below from.
 	leave := func(a *attachment) {
@@ -152,16 +107,16 @@ func (s *Shard) sweepLane(h *holder, lane uint8, takers []*attachment) {
 		}
 		from = slot.Number
 		if slot.Item == nil {
-			s.stall(h, slot, takers, leave)
+			dp.stall(h, slot, takers, leave)
 			if next, count := earliest(takers, lane); count > 0 {
 				from = max(from+1, next)
 			}
 			continue
 		}
 		m := slot.Item.Message
-		if m.Expired(s.now.UnixMilli()) {
+		if m.Expired(dp.now.UnixMilli()) {
 			h.cursor.Take(from)
-			s.expire(h, slot)
+			dp.deadLetters.expire(h, slot)
 			continue
 		}
 		a := h.choose(slot)
@@ -170,7 +125,7 @@ func (s *Shard) sweepLane(h *holder, lane uint8, takers []*attachment) {
 			leave(a)
 			continue
 		}
-		if a != nil && !s.mayDispatch(h, slot) {
+		if a != nil && !dp.marks.mayDispatch(h, slot) {
 			for _, a := range takers {
 				if a.taking {
 					leave(a)
@@ -180,7 +135,7 @@ func (s *Shard) sweepLane(h *holder, lane uint8, takers []*attachment) {
 		}
 		from++
 		if a != nil {
-			if s.deliver(a, slot); !a.consumer.hasRoom() {
+			if dp.deliver(a, slot); !a.consumer.hasRoom() {
 				a.starve()
 				leave(a)
 			}
@@ -199,7 +154,7 @@ func (s *Shard) sweepLane(h *holder, lane uint8, takers []*attachment) {
 }
 
 // stall stops the consumers that need a cold message, and asks for its page.
-func (s *Shard) stall(h *holder, slot cursors.Slot, takers []*attachment, leave func(*attachment)) {
+func (dp *dispatcher) stall(h *holder, slot cursors.Slot, takers []*attachment, leave func(*attachment)) {
 	var stalled []*attachment
 	for _, a := range takers {
 		if a.taking && a.positions[slot.Lane] <= slot.Number && (a.unwanted == nil || !a.unwanted.Contains(slot.Number)) {
@@ -208,74 +163,11 @@ func (s *Shard) stall(h *holder, slot cursors.Slot, takers []*attachment, leave 
 		}
 	}
 	if len(stalled) > 0 {
-		s.pageIn(h, slot.Lane, slot.Number, stalled)
+		dp.pager.pageIn(h, slot.Lane, slot.Number, stalled)
 	}
 }
 
-// choose returns the consumer that gets a message: its group's owner, or the
-// first by precedes. It is nil if none with room wants it.
-func (h *holder) choose(slot cursors.Slot) *attachment {
-	m := slot.Item.Message
-	if m.GroupID != "" && h.exclusive == nil {
-		if owner, ok := h.groups.Owner(m.GroupID); ok {
-			if owner.takes(slot) {
-				return owner
-			}
-			return nil
-		}
-	}
-	var best *attachment
-	for _, a := range h.consumers.Candidates(m, h.Destination) {
-		if a.taking && (best == nil || a.precedes(best)) && a.takes(slot) {
-			best = a
-		}
-	}
-	return best
-}
-
-// precedes reports whether a consumer is served before one that joined earlier.
-func (a *attachment) precedes(earlier *attachment) bool {
-	switch {
-	case a.priority() != earlier.priority():
-		return a.priority() > earlier.priority()
-	case a.holder.policy.StrictOrderDispatch:
-		return false
-	case a.groups != earlier.groups:
-		return a.groups < earlier.groups
-	}
-	return a.turn < earlier.turn
-}
-
-// takeGroup gives the consumer a group that has no owner, and reports whether it had none.
-func (a *attachment) takeGroup(group string) bool {
-	assigned := a.holder.groups.Assign(group, a)
-	if assigned {
-		a.groups++
-	}
-	return assigned
-}
-
-func (h *holder) endGroup(group string) {
-	if owner, ok := h.groups.Owner(group); ok {
-		owner.groups--
-		h.groups.End(group)
-	}
-}
-
-func (a *attachment) takes(slot cursors.Slot) bool {
-	return a.taking && a.positions[slot.Lane] <= slot.Number && a.wants(slot)
-}
-
-// wants applies a queue consumer's filters. A subscription has applied them on arrival.
-func (a *attachment) wants(slot cursors.Slot) bool {
-	c, h, m := a.consumer, a.holder, slot.Item.Message
-	if h.Kind != state.Destination || c.selector == nil && !c.NoLocal {
-		return true
-	}
-	return (!c.NoLocal || !c.conn.sent(m)) && dispatch.Selects(c.selector, m, h.Destination, h.deliveries(slot.Number))
-}
-
-func (s *Shard) deliver(a *attachment, slot cursors.Slot) {
+func (dp *dispatcher) deliver(a *attachment, slot cursors.Slot) {
 	h, m := a.holder, slot.Item.Message
 	h.cursor.Take(slot.Number)
 	a.flights.Add(slot.Number, slot)
@@ -284,66 +176,14 @@ func (s *Shard) deliver(a *attachment, slot cursors.Slot) {
 	a.turn, h.oldest = h.lastTurn, max(h.oldest, slot.Item.Since.UnixMilli())
 	d := link.Delivery{
 		Ref:         link.Ref{Holder: h.Holder, Number: slot.Number, Volatile: h.isVolatile(slot)},
-		Message:     s.withOrigin(h, m),
+		Message:     dp.directory.withOrigin(h, m),
 		Destination: h.source(m),
 		Deliveries:  h.deliveries(slot.Number),
 		GroupFirst:  m.GroupID != "" && h.Kind == state.Destination && h.exclusive == nil && a.takeGroup(m.GroupID),
 	}
-	s.send(a.consumer, d)
-	s.tally.delivered++
+	a.consumer.send(d)
+	dp.tally.delivered++
 	if m.Trace.Sampled() {
-		s.traceDelivery(a.consumer, d, slot.Item.Since)
-	}
-}
-
-func (h *holder) rewind(lane uint8, to uint64) {
-	for _, a := range h.consumers.Members() {
-		a.positions[lane] = min(a.positions[lane], to)
-	}
-}
-
-func (a *attachment) priority() int {
-	if a.holder.policy.UseConsumerPriority {
-		return a.consumer.Priority
-	}
-	return 0
-}
-
-func (a *attachment) isExclusive() bool {
-	return a.holder.Kind == state.Destination && (a.consumer.Exclusive || a.holder.policy.AllExclusive)
-}
-
-func (a *attachment) outranks(other *attachment) bool {
-	return a != nil && a.consumer.Priority > other.consumer.Priority
-}
-
-// rankConsumers follows any change to a holder's consumers or policy.
-func (s *Shard) rankConsumers(h *holder) {
-	members := h.consumers.Members()
-	if h.exclusive != nil && !h.exclusive.isExclusive() {
-		h.exclusive = nil
-	}
-	for _, a := range members {
-		if a.isExclusive() && (h.exclusive == nil || a.outranks(h.exclusive)) {
-			h.exclusive = a
-		}
-	}
-	s.awaitConsumers(h, len(members))
-}
-
-// awaitConsumers applies consumersBeforeDispatchStarts and timeBeforeDispatchStarts.
-func (s *Shard) awaitConsumers(h *holder, present int) {
-	wanted, patience := h.policy.ConsumersBeforeDispatch, h.policy.TimeBeforeDispatch
-	switch {
-	case h.Kind != state.Destination || wanted == 0 && patience == 0 || wanted > 0 && present >= wanted:
-		h.started = true
-	case present == 0:
-		h.started = false
-		s.timers.stop(&h.startTimer)
-	case !h.started && !h.startTimer.isSet():
-		s.timers.set(&h.startTimer, s.now.Add(cmp.Or(patience, time.Second)), func() {
-			h.started = true
-			s.wake(h)
-		})
+		dp.traceDelivery(a.consumer, d, slot.Item.Since)
 	}
 }

@@ -10,15 +10,25 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// evictor keeps slow subscribers within their pending message limit.
+type evictor struct {
+	*turn
+	advisor     *advisor
+	deadLetters *deadLetters
+	directory   *directory
+	holdings    *holdings
+	pager       *pager
+}
+
 // evictOverLimit applies a non-durable subscriber's pending message limit.
-func (s *Shard) evictOverLimit(h *holder) {
+func (ev *evictor) evictOverLimit(h *holder) {
 	c := h.consumer()
 	if h.Kind != state.Subscriber || c == nil {
 		return
 	}
 	// What fits in the prefetch window and only waits for the socket is not pending.
 	pending := h.cursor.Len() - max(0, c.prefetch-c.charged)
-	s.adviseSlow(h, c, pending > 0)
+	ev.advisor.slow(h, c, pending > 0)
 	limit, limited := h.policy.PendingLimit+int(h.policy.PendingRate*float64(c.prefetch)), h.policy.LimitsPending
 	if c.PendingLimit > 0 && (!limited || c.PendingLimit < limit) {
 		limit, limited = c.PendingLimit, true
@@ -29,27 +39,27 @@ func (s *Shard) evictOverLimit(h *holder) {
 	}
 	for _, slot := range victims(h, pending-limit) {
 		h.cursor.Take(slot.Number)
-		s.withBody(h, slot, func(m *segment.Message) {
-			s.noteEviction(h, c, m)
+		ev.pager.withBody(h, slot, func(m *segment.Message) {
+			ev.noteEviction(h, c, m)
 			// A dead letter may come back to this subscriber, and must not then make another.
 			if !isDeadLetter(m) && (m.Persistent || h.policy.DeadLetters.ProcessNonPersistent) {
-				s.deadLetter(h, m, overPendingLimit, false)
+				ev.deadLetters.send(h, m, overPendingLimit, false)
 			}
-			s.forget(h, slot)
+			ev.holdings.forget(h, slot)
 		})
 	}
 }
 
 const overPendingLimit = "the subscriber is over its pending message limit"
 
-func (s *Shard) noteEviction(h *holder, c *consumer, m *segment.Message) {
+func (ev *evictor) noteEviction(h *holder, c *consumer, m *segment.Message) {
 	h.evicted++
-	s.countersFor(h, m).Evicted++
+	ev.directory.countersFor(h, m).Evicted++
 	if m.Trace.Sampled() {
-		s.trace(telemetry.Evict, m, h.source(m), time.Time{}, telemetry.ConsumerKey.String(c.ID), telemetry.ReasonKey.String(overPendingLimit))
+		ev.trace(telemetry.Evict, m, h.source(m), time.Time{}, telemetry.ConsumerKey.String(c.ID), telemetry.ReasonKey.String(overPendingLimit))
 	}
 	if h.policy.Advise.Discarded {
-		s.adviseMessage("MessageDiscarded", h, m, textProperty("consumerId", c.ID), countProperty("discardedCount", h.evicted))
+		ev.advisor.message("MessageDiscarded", h, m, textProperty("consumerId", c.ID), countProperty("discardedCount", h.evicted))
 	}
 }
 

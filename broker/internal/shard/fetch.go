@@ -25,7 +25,7 @@ func errNotStored(number uint64) error {
 // memory or the store, and leaves them where they are. It removes the numbers
 // that it has dealt with, and skips those that have left the holder. It calls
 // then at once or in a later turn.
-func (s *Shard) fetch(h *holder, numbers *roaring64.Bitmap, then func([]segment.Entry, *link.Error)) {
+func (pg *pager) fetch(h *holder, numbers *roaring64.Bitmap, then func([]segment.Entry, *link.Error)) {
 	var entries []segment.Entry
 	cold, bytes, through := roaring64.New(), 0, uint64(0)
 	for it, count := numbers.Iterator(), 0; it.HasNext() && bytes < fetchBytes && count < fetchCount; count++ {
@@ -49,7 +49,7 @@ func (s *Shard) fetch(h *holder, numbers *roaring64.Bitmap, then func([]segment.
 		then(entries, nil)
 		return
 	}
-	s.read(state.Read{Numbers: cold, MaxBytes: fetchBytes}, func(page state.Page) {
+	pg.read(state.Read{Numbers: cold, MaxBytes: fetchBytes}, func(page state.Page) {
 		if page.Err != nil {
 			then(nil, link.Errorf(link.Damaged, "%v", page.Err))
 			return
@@ -61,15 +61,15 @@ func (s *Shard) fetch(h *holder, numbers *roaring64.Bitmap, then func([]segment.
 
 // fetchEach calls each with one fetch after another until the numbers run out,
 // it returns false or a fetch fails, and then calls done.
-func (s *Shard) fetchEach(h *holder, numbers *roaring64.Bitmap, each func([]segment.Entry) bool, done func(*link.Error)) {
+func (pg *pager) fetchEach(h *holder, numbers *roaring64.Bitmap, each func([]segment.Entry) bool, done func(*link.Error)) {
 	for !numbers.IsEmpty() {
 		waiting, answered, proceed := false, false, false
-		s.fetch(h, numbers, func(entries []segment.Entry, err *link.Error) {
+		pg.fetch(h, numbers, func(entries []segment.Entry, err *link.Error) {
 			answered, proceed = true, err == nil && each(entries)
 			if !proceed {
 				done(err)
 			} else if waiting {
-				s.fetchEach(h, numbers, each, done)
+				pg.fetchEach(h, numbers, each, done)
 			}
 		})
 		if waiting = !answered; waiting || !proceed {
@@ -80,9 +80,9 @@ func (s *Shard) fetchEach(h *holder, numbers *roaring64.Bitmap, each func([]segm
 }
 
 // fetchAll is fetchEach for messages that are known to fit in memory together.
-func (s *Shard) fetchAll(h *holder, numbers *roaring64.Bitmap, then func([]segment.Entry, *link.Error)) {
+func (pg *pager) fetchAll(h *holder, numbers *roaring64.Bitmap, then func([]segment.Entry, *link.Error)) {
 	var all []segment.Entry
-	s.fetchEach(h, numbers, func(entries []segment.Entry) bool {
+	pg.fetchEach(h, numbers, func(entries []segment.Entry) bool {
 		all = append(all, entries...)
 		return true
 	}, func(err *link.Error) { then(all, err) })
@@ -97,49 +97,25 @@ type move struct {
 
 // withBody calls then with a message that has been taken out of its cursor,
 // reading it back if need be. If it cannot be read, it goes back instead.
-func (s *Shard) withBody(h *holder, slot cursors.Slot, then func(*segment.Message)) {
+func (pg *pager) withBody(h *holder, slot cursors.Slot, then func(*segment.Message)) {
 	if slot.Item != nil {
 		then(slot.Item.Message)
 		return
 	}
 	m := new(move)
-	s.moves = append(s.moves, m)
-	s.read(state.Read{Numbers: roaring64.BitmapOf(slot.Number), MaxBytes: leastSize}, func(page state.Page) {
+	pg.moves = append(pg.moves, m)
+	pg.read(state.Read{Numbers: roaring64.BitmapOf(slot.Number), MaxBytes: leastSize}, func(page state.Page) {
 		if len(page.Entries) > 0 {
 			then(page.Entries[0].Message)
 		} else if !h.dropped {
-			s.putBack(h, []cursors.Slot{slot})
+			pg.holdings.putBack(h, []cursors.Slot{slot})
 		}
-		for m.done = true; len(s.moves) > 0 && s.moves[0].done; {
-			finished := s.moves[0]
-			s.moves = s.moves[1:]
+		for m.done = true; len(pg.moves) > 0 && pg.moves[0].done; {
+			finished := pg.moves[0]
+			pg.moves = pg.moves[1:]
 			for _, run := range finished.then {
 				run()
 			}
 		}
 	})
-}
-
-// finishAfterMoves answers a call once the moves under way are done and
-// durable, and reports false if there are none.
-func (s *Shard) finishAfterMoves(c call) bool {
-	if len(s.moves) == 0 {
-		return false
-	}
-	last := s.moves[len(s.moves)-1]
-	s.postpone(c)
-	last.then = append(last.then, func() { s.finishDurably(s.resumed(c)) })
-	return true
-}
-
-// purge ends all of a holder's waiting messages, and returns how many they were.
-func (s *Shard) purge(h *holder) int {
-	count := h.cursor.Len()
-	for _, numbers := range h.numbers(false) {
-		for number := range roaring64.Values(numbers) {
-			slot, _ := h.cursor.Take(number)
-			s.forget(h, slot)
-		}
-	}
-	return count
 }

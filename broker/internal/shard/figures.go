@@ -9,6 +9,21 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// gauges measures the shard and its destinations.
+type gauges struct {
+	*turn
+	branches  *branches
+	directory *directory
+	flow      *flowControl
+	holdings  *holdings
+	memory    *memory
+	pager     *pager
+	roster    *roster
+}
+
+// maxAgeReads bounds the reads that figures cause.
+const maxAgeReads = 16
+
 // Counters is what has happened at a destination since this owner took over.
 type Counters struct {
 	Enqueued     uint64 `json:"enqueued"`
@@ -107,22 +122,21 @@ type DestinationFigures struct {
 	Counters
 }
 
-// Figures returns the current figures.
-func (s *Shard) Figures() Figures {
+func (gs *gauges) figures() Figures {
 	f := Figures{
-		Epoch: s.options.Epoch, Connections: len(s.connections), Prepared: len(s.branches),
-		MemoryUsed:  s.memory.Used() + s.memory.pagingBytes + s.memory.historyBytes,
-		MemoryLimit: s.memoryLimit(), StoredBytes: s.usage.StoredBytes, PagedBytes: s.memory.pagedBytes,
-		Delivered: s.tally.delivered, Unrouted: s.tally.unrouted, PagedIn: s.tally.pagedIn, Blocks: maps.Clone(s.tally.blocks),
+		Epoch: gs.options.Epoch, Connections: len(gs.roster.connections), Prepared: len(gs.branches.byXID),
+		MemoryUsed:  gs.memory.Used() + gs.memory.pagingBytes + gs.memory.historyBytes,
+		MemoryLimit: gs.memory.limit(), StoredBytes: gs.usage.StoredBytes, PagedBytes: gs.memory.pagedBytes,
+		Delivered: gs.tally.delivered, Unrouted: gs.tally.unrouted, PagedIn: gs.tally.pagedIn, Blocks: maps.Clone(gs.tally.blocks),
 	}
-	if h := s.schedule.holder; h != nil {
+	if h := gs.directory.schedule; h != nil {
 		f.Scheduled = h.depth()
 	}
-	blocked := s.blockedProducers()
-	for _, h := range inOrder(s.holders) {
+	blocked := gs.flow.blockedProducers()
+	for _, h := range inOrder(gs.holdings.byID) {
 		if d := h.destination; d != nil {
-			s.checkOldest(d)
-			figures := s.destinationFigures(d)
+			gs.checkOldest(d)
+			figures := gs.destinationFigures(d)
 			figures.Blocked = blocked[d.name]
 			f.Destinations = append(f.Destinations, figures)
 		}
@@ -130,18 +144,7 @@ func (s *Shard) Figures() Figures {
 	return f
 }
 
-func (s *Shard) blockedProducers() map[segment.Destination]map[Limit]int {
-	blocked := map[segment.Destination]map[Limit]int{}
-	for _, p := range s.flow.held {
-		if blocked[p.obstacle.destination] == nil {
-			blocked[p.obstacle.destination] = map[Limit]int{}
-		}
-		blocked[p.obstacle.destination][p.obstacle.limit]++
-	}
-	return blocked
-}
-
-func (s *Shard) destinationFigures(d *destination) DestinationFigures {
+func (gs *gauges) destinationFigures(d *destination) DestinationFigures {
 	f := DestinationFigures{Destination: d.name, Consumers: d.consumerCount(), Producers: d.producers, Counters: d.counters}
 	for _, h := range append([]*holder{d.holder}, d.subscribers.Members()...) {
 		if h.wide {
@@ -150,22 +153,64 @@ func (s *Shard) destinationFigures(d *destination) DestinationFigures {
 		f.Waiting += h.cursor.Len()
 		f.InFlight += h.inFlight
 		f.MemoryBytes += h.cursor.Bytes()
-		f.StoredBytes += s.usage.HolderBytes[h.Holder]
-		f.OldestAge = max(f.OldestAge, s.oldestAge(h).Seconds())
+		f.StoredBytes += gs.usage.HolderBytes[h.Holder]
+		f.OldestAge = max(f.OldestAge, gs.oldestAge(h).Seconds())
 	}
 	return f
 }
 
 // oldestAge returns how long the first waiting message has waited. For one
 // that is only in the store, it goes by the last that was seen or by learnOldest.
-func (s *Shard) oldestAge(h *holder) time.Duration {
+func (gs *gauges) oldestAge(h *holder) time.Duration {
 	var age time.Duration
 	for lane := range uint8(min(h.cursor.Lanes(), state.Lanes)) {
 		if slot, ok := h.cursor.Next(lane, 0); ok && slot.Item != nil {
-			age = max(age, s.now.Sub(slot.Item.Since))
+			age = max(age, gs.now.Sub(slot.Item.Since))
 		} else if ok {
-			age = max(age, s.now.Sub(time.UnixMilli(h.oldest)))
+			age = max(age, gs.now.Sub(time.UnixMilli(h.oldest)))
 		}
 	}
 	return age
+}
+
+// Add adds another's counts.
+func (c *Counters) Add(other Counters) {
+	c.Enqueued += other.Enqueued
+	c.Dequeued += other.Dequeued
+	c.Redelivered += other.Redelivered
+	c.Expired += other.Expired
+	c.Evicted += other.Evicted
+	c.DeadLettered += other.DeadLettered
+	c.Discarded += other.Discarded
+}
+
+func (gs *gauges) checkOldest(d *destination) {
+	gs.learnOldest(d.holder)
+	for _, h := range d.subscribers.Members() {
+		gs.learnOldest(h)
+	}
+}
+
+// learnOldest reads the header of a first message that is only in the store,
+// once, so that the next figures have its true age.
+func (gs *gauges) learnOldest(h *holder) {
+	if h.cursor.ColdLen() == 0 || len(gs.pager.reads) >= maxAgeReads || gs.trouble != nil || gs.handingOver {
+		return
+	}
+	numbers := span{holder: h, through: gs.holdings.lastNumber}.first(1)
+	head, _ := h.cursor.Get(numbers.Minimum())
+	if head.Item != nil || head.Number == h.oldestRead {
+		return
+	}
+	h.oldestRead = head.Number
+	var sent int64
+	note := func(m *segment.Message) bool {
+		sent = m.Timestamp
+		return false
+	}
+	gs.pager.read(state.Read{Numbers: numbers, MaxBytes: leastSize, Filter: note}, func(state.Page) {
+		if _, waits := h.cursor.Get(head.Number); waits && sent > 0 {
+			h.oldest = min(sent, gs.now.UnixMilli())
+		}
+	})
 }

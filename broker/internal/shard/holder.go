@@ -1,8 +1,6 @@
 package shard
 
 import (
-	"time"
-
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
@@ -21,29 +19,27 @@ import (
 // Numbers enter the cursor in ascending order, so none lands behind a consumer.
 type holder struct {
 	state.Declare
-	declared, dropped bool
-	policy            *config.Policy
-	pinned            bool // a vm cursor: producers wait rather than messages leave memory
-	cursor            *cursors.Cursor
-	inFlight          int
-	counts            map[uint64]uint32 // earlier deliveries, where there were any
-	horizon           horizon
-	oldest            int64  // about the timestamp of the first waiting message
-	oldestRead        uint64 // the message whose header was last read for that
+	dropped    bool
+	storeless  bool // the broker is configured not to be persistent
+	policy     *config.Policy
+	pinned     bool // a vm cursor: producers wait rather than messages leave memory
+	cursor     *cursors.Cursor
+	inFlight   int
+	counts     map[uint64]uint32 // earlier deliveries, where there were any
+	horizon    horizon
+	oldest     int64  // about the timestamp of the first waiting message
+	oldestRead uint64 // the message whose header was last read for that
 
 	// What is on its way in: the ticket that the latest arrival waits for, and the bytes of all.
 	arriving      uint64
 	arrivingBytes int64
 
-	gains  []state.Gain // in the batch being gathered
-	losses []uint64
-
 	consumers dispatch.Audience[*attachment]
-	keepers   []*attachment // of stopped consumers, which only keep flights
+	leavers   []*attachment // of stopped consumers, which only keep flights
 	turns
 	awake bool // it is due for a sweep
 	paging
-	expiry expiry
+	expiry expiryWatch
 
 	destination *destination // of a queue or topic
 	lastRoute   lastRoute
@@ -51,57 +47,15 @@ type holder struct {
 	subscription
 }
 
-func (s *Shard) newHolder(declare state.Declare) *holder {
-	declare.Holder = state.HolderID(s.newNumber())
-	return s.addHolder(declare)
-}
-
-func (s *Shard) addHolder(declare state.Declare) *holder {
-	h := &holder{Declare: declare, cursor: cursors.New(&s.memory.Memory)}
-	s.holders[h.Holder] = h
-	s.configureHolder(h)
-	return h
-}
-
-func (s *Shard) configureHolder(h *holder) {
-	p := s.config.PolicyFor(h.Destination)
-	h.policy, h.groups.Buckets, h.lastRoute = p, p.GroupBuckets, lastRoute{}
-	h.pinned = p.ProducerFlowControl && h.isVM()
-	s.rankConsumers(h)
+// keepsDurably reports whether a crash must not take the message from this holder.
+func (h *holder) keepsDurably(m *segment.Message) bool {
+	return !h.storeless && (m.Persistent && h.Kind != state.Subscriber || h.Kind == state.Schedule || h.Kind == state.Branch)
 }
 
 func (h *holder) isVM() bool {
 	return h.Kind == state.Destination && h.policy.VMQueueCursor ||
 		h.Kind == state.Subscriber && h.policy.VMSubscriberCursor ||
 		h.Kind == state.Durable && h.policy.VMDurableCursor
-}
-
-// dropHolder ends a holder that has no consumers, with all its messages.
-func (s *Shard) dropHolder(h *holder) {
-	for _, a := range h.keepers {
-		for _, slot := range a.flights.All() {
-			h.cursor.Release(slot)
-		}
-		delete(a.consumer.attachments, h.Holder)
-	}
-	h.dropped, h.keepers = true, nil
-	h.cursor.Clear()
-	s.memory.pagedBytes -= h.pagedBytes
-	h.paged, h.pagedBytes = nil, 0
-	s.timers.stop(&h.expiry.timer)
-	s.timers.stop(&h.startTimer)
-	delete(s.holders, h.Holder)
-	if h.declared {
-		s.log.record(state.Drop{Holder: h.Holder})
-	}
-}
-
-// keepsDurably reports whether a crash must not take the message from this holder.
-func (s *Shard) keepsDurably(h *holder, m *segment.Message) bool {
-	if s.config.NonPersistent {
-		return false
-	}
-	return m.Persistent && h.Kind != state.Subscriber || h.Kind == state.Schedule || h.Kind == state.Branch
 }
 
 // isVolatile reports whether a crash takes the message from this holder.
@@ -126,7 +80,7 @@ func (h *holder) source(m *segment.Message) segment.Destination {
 
 // deliveries returns how many times a message may have been delivered before.
 func (h *holder) deliveries(number uint64) uint32 {
-	if count := h.counts[number]; count > 0 || number > h.horizon.doubt {
+	if count := h.counts[number]; count > 0 || number > h.horizon.maybeSeen {
 		return count
 	}
 	return 1
@@ -141,28 +95,12 @@ func (h *holder) setDeliveries(number uint64, count uint32) {
 
 func (h *holder) depth() int { return h.cursor.Len() + h.inFlight }
 
-// forget ends a message that was taken out of the cursor.
-func (s *Shard) forget(h *holder, slot cursors.Slot) {
-	h.cursor.Release(&slot)
-	if h.dropped {
-		return
-	}
-	if len(h.counts) > 0 {
-		delete(h.counts, slot.Number)
-	}
-	if slot.Stored {
-		delete(h.hollow, slot.Number)
-		s.log.lose(h, slot.Number)
-		s.unpage(h, slot.Number)
-	}
-}
-
 // headers returns a message, at least without its body, if the shard has or needs it.
 func (h *holder) headers(slot cursors.Slot) *segment.Message {
 	if slot.Item != nil {
 		return slot.Item.Message
 	}
-	return h.hollow[slot.Number]
+	return h.headersOnly[slot.Number]
 }
 
 // find returns a message that waits or is in flight.
@@ -180,10 +118,10 @@ func (h *holder) find(number uint64) (cursors.Slot, bool) {
 
 // attachments returns all that may have flights.
 func (h *holder) attachments() []*attachment {
-	if len(h.keepers) == 0 {
+	if len(h.leavers) == 0 {
 		return h.consumers.Members()
 	}
-	return append(h.keepers[:len(h.keepers):len(h.keepers)], h.consumers.Members()...)
+	return append(h.leavers[:len(h.leavers):len(h.leavers)], h.consumers.Members()...)
 }
 
 // numbers returns what waits in each lane, and with flights set what is in flight too.
@@ -203,12 +141,4 @@ func (h *holder) numbers(flights bool) []*roaring64.Bitmap {
 		}
 	}
 	return lanes
-}
-
-// waitingSince is when a message that was read back began to wait, as near as is known.
-func (s *Shard) waitingSince(m *segment.Message) time.Time {
-	if m.Timestamp > 0 && m.Timestamp < s.now.UnixMilli() {
-		return time.UnixMilli(m.Timestamp)
-	}
-	return s.now
 }

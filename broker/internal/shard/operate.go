@@ -11,6 +11,18 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// operator passes each of the operators' requests to the part that serves it.
+type operator struct {
+	*turn
+	calls     *calls
+	diagnoser *diagnoser
+	editor    *editor
+	explainer *explainer
+	importer  *importer
+	listings  *listings
+	stepper   *stepper
+}
+
 // operation is an operator's request, with what its user may see and change.
 type operation struct {
 	call
@@ -18,53 +30,49 @@ type operation struct {
 	operate.Access
 }
 
-func (s *Shard) accessOf(conn *connection) operate.Access {
-	return operate.Access{Config: s.config, Identity: auth.Identity{User: conn.User, Groups: conn.Groups}}
-}
-
-func (s *Shard) operate(c call, request []byte) {
-	o := &operation{call: c, Access: s.accessOf(c.conn)}
+func (op *operator) operate(c call, request []byte) {
+	o := &operation{call: c, Access: op.accessOf(c.conn)}
 	if err := json.Unmarshal(request, &o.Request); err != nil {
-		s.finish(c, link.Errorf(link.Invalid, "the owner cannot read the request: %v", err))
+		op.calls.finish(c, link.Errorf(link.Invalid, "the owner cannot read the request: %v", err))
 		return
 	}
-	if c.repeated && (o.Op == operate.Import || o.Op == operate.Unsubscribe) {
-		s.finishDurably(c)
+	if c.Repeated && (o.Op == operate.Import || o.Op == operate.Unsubscribe) {
+		op.calls.finishDurably(c)
 		return
 	}
 	var err *link.Error
 	switch o.Op {
 	case operate.Totals:
-		s.reply(c, s.totals(o))
+		op.calls.reply(c, op.listings.totals(o))
 	case operate.Destinations:
-		s.reply(c, s.listDestinations(o))
+		op.calls.reply(c, op.listings.destinations(o))
 	case operate.Consumers:
-		s.reply(c, s.listConsumers(o))
+		op.calls.reply(c, op.listings.consumers(o))
 	case operate.Routes:
-		s.reply(c, s.listRoutes(o))
+		op.calls.reply(c, op.listings.routes(o))
 	case operate.Subscriptions:
-		s.reply(c, s.listSubscriptions(o))
+		op.calls.reply(c, op.listings.subscriptions(o))
 	case operate.Usage:
-		s.reply(c, s.listHoldings(o))
+		op.calls.reply(c, op.listings.largestHolders(o))
 	case operate.Inventory:
-		s.reply(c, s.inventory(o))
+		op.calls.reply(c, op.listings.inventory(o))
 	case operate.Explain:
-		err = s.explain(o)
+		err = op.explainer.explain(o)
 	case operate.Why:
-		err = s.diagnose(o)
+		err = op.diagnoser.diagnose(o)
 	case operate.Browse:
-		err = s.browseStep(o)
+		err = op.stepper.browseStep(o)
 	case operate.Purge, operate.Move, operate.Retry:
-		err = s.changeStep(o)
+		err = op.editor.changeStep(o)
 	case operate.Import:
-		s.finish(c, s.importLines(o))
+		op.calls.finish(c, op.importer.importLines(o))
 	case operate.Unsubscribe:
-		s.finish(c, s.deleteSubscription(o))
+		op.calls.finish(c, op.editor.deleteSubscription(o))
 	default:
 		err = link.Errorf(link.Invalid, "the owner does not know the request %q", o.Op)
 	}
 	if err != nil {
-		s.finish(c, err)
+		op.calls.finish(c, err)
 	}
 }
 
@@ -103,12 +111,12 @@ func (o *operation) sees(h *holder) bool {
 
 // source returns the holder whose messages an operation is about. The
 // schedule's rights go by message, and its holder is nil until it has had one.
-func (s *Shard) source(o *operation, rights ...auth.Right) (*holder, *link.Error) {
+func (dir *directory) source(o *operation, rights ...auth.Right) (*holder, *link.Error) {
 	if o.Schedule {
-		return s.schedule.holder, nil
+		return dir.schedule, nil
 	}
 	if o.ClientID != "" || o.Subscription != "" {
-		h := s.durables[durableKey{o.ClientID, o.Subscription}]
+		h := dir.durables[durableKey{o.ClientID, o.Subscription}]
 		if h == nil || !o.sees(h) && !o.Has(auth.Admin, h.Destination) || !o.concerns(h.Destination) {
 			return nil, link.Errorf(link.BadDestination, "client %q has no durable subscription %q", o.ClientID, o.Subscription)
 		}
@@ -123,7 +131,7 @@ func (s *Shard) source(o *operation, rights ...auth.Right) (*holder, *link.Error
 	if !o.Destination.Kind.IsQueue() {
 		return nil, link.Errorf(link.Invalid, "%s keeps no messages itself; name one of its durable subscriptions", o.Destination)
 	}
-	if d := s.destinations[o.Destination]; d != nil {
+	if d := dir.byName[o.Destination]; d != nil {
 		return d.holder, nil
 	}
 	return nil, link.Errorf(link.BadDestination, "%s does not exist", o.Destination)
@@ -137,20 +145,5 @@ func checkSingle(d segment.Destination) *link.Error {
 	case parts[0] != d || dispatch.IsPattern(d.Name):
 		return link.Errorf(link.Invalid, "%q is not the name of one destination", d)
 	}
-	return nil
-}
-
-func (s *Shard) deleteSubscription(o *operation) *link.Error {
-	if o.ClientID == "" || o.Subscription == "" {
-		return link.Errorf(link.Invalid, "name the subscription and its client id")
-	}
-	h, err := s.source(o, auth.Admin)
-	if err != nil {
-		return err
-	}
-	if h.consumer() != nil {
-		return link.Errorf(link.ClientIDInUse, "durable subscription %q of client %q is in use", h.Name, h.ClientID)
-	}
-	s.dropSubscription(h)
 	return nil
 }

@@ -2,13 +2,13 @@ package shard
 
 import (
 	"cmp"
-	"container/heap"
 	"slices"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
@@ -16,11 +16,42 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// editor purges, moves and retries messages, and deletes subscriptions, for an operator.
+type editor struct {
+	*turn
+	agenda        *agenda
+	calls         *calls
+	deadLetters   *deadLetters
+	destinations  *destinations
+	directory     *directory
+	holdings      *holdings
+	ledger        *ledger.Ledger
+	router        *router
+	schedule      *schedule
+	stepper       *stepper
+	subscriptions *subscriptions
+}
+
+func (ed *editor) deleteSubscription(o *operation) *link.Error {
+	if o.ClientID == "" || o.Subscription == "" {
+		return link.Errorf(link.Invalid, "name the subscription and its client id")
+	}
+	h, err := ed.directory.source(o, auth.Admin)
+	if err != nil {
+		return err
+	}
+	if h.consumer() != nil {
+		return link.Errorf(link.ClientIDInUse, "durable subscription %q of client %q is in use", h.Name, h.ClientID)
+	}
+	ed.subscriptions.drop(h)
+	return nil
+}
+
 // purgeCount is how many messages one step of a purge ends, if it need not read them.
 const purgeCount = 16 << 10
 
 // changeStep purges, moves or retries some waiting messages. Its answer waits for the commit, which paces the steps.
-func (s *Shard) changeStep(o *operation) *link.Error {
+func (ed *editor) changeStep(o *operation) *link.Error {
 	v, err := o.sieve()
 	if err != nil {
 		return err
@@ -29,9 +60,9 @@ func (s *Shard) changeStep(o *operation) *link.Error {
 	if o.Op != operate.Purge || !v.takesAll() {
 		rights = append(rights, auth.Read) // a count of matches tells what the messages contain
 	}
-	h, err := s.source(o, rights...)
+	h, err := ed.directory.source(o, rights...)
 	if err == nil && o.Op == operate.Move {
-		err = s.checkMove(o, h)
+		err = ed.checkMove(o, h)
 	}
 	if err != nil {
 		return err
@@ -39,46 +70,46 @@ func (s *Shard) changeStep(o *operation) *link.Error {
 	sp := span{holder: h, after: o.After, through: o.Through}
 	switch {
 	case h == nil:
-		s.reply(o.call, operate.Step{})
+		ed.calls.reply(o.call, operate.Step{})
 	case o.Through == 0:
-		sp.through = s.lastNumber
-		s.endStep(o, operate.Step{}, sp)
-	case o.repeated:
-		o.conn.awaited = s.log.latest() // the original may not have committed
-		s.endStep(o, operate.Step{Changed: operate.Changed{Reason: "the owner changed meanwhile, so the count may be too low"}}, sp)
+		sp.through = ed.holdings.lastNumber
+		ed.stepper.endStep(o, operate.Step{}, sp)
+	case o.Repeated:
+		ed.ledger.WaitForAll(o.conn.caller) // the original may not have committed
+		ed.stepper.endStep(o, operate.Step{Changed: operate.Changed{Reason: "the owner changed meanwhile, so the count may be too low"}}, sp)
 	case o.Op == operate.Purge && v.takesAll():
 		var step operate.Step
 		for number := range roaring64.Values(sp.first(purgeCount)) {
 			slot, _ := h.cursor.Get(number)
-			s.remove(h, number, h.headers(slot), o.User)
+			ed.holdings.remove(h, number, h.headers(slot), o.User)
 			sp.after, step.Count = number, step.Count+1
 		}
-		s.endStep(o, step, sp)
+		ed.stepper.endStep(o, step, sp)
 	default:
 		count := sieveCount
 		if v.takesAll() {
 			count = fetchCount
 		}
-		s.scanFor(o, sp, count, v, func(entries []segment.Entry, rest *span) (operate.Step, *link.Error) {
-			return s.changeEntries(o, entries, rest)
+		ed.stepper.scanFor(o, sp, count, v, func(entries []segment.Entry, rest *span) (operate.Step, *link.Error) {
+			return ed.changeEntries(o, entries, rest)
 		})
 	}
 	return nil
 }
 
-func (s *Shard) checkMove(o *operation, from *holder) *link.Error {
+func (ed *editor) checkMove(o *operation, from *holder) *link.Error {
 	if err := checkSingle(o.To); err != nil {
 		return err
 	}
 	if from == nil || from.Kind == state.Destination && o.To == from.Destination {
 		return link.Errorf(link.Invalid, "the messages are in %s already", o.To)
 	}
-	return s.openForSending(o.conn, o.To)
+	return ed.destinations.openForSending(o.conn, o.To)
 }
 
-func (s *Shard) changeEntries(o *operation, entries []segment.Entry, rest *span) (step operate.Step, _ *link.Error) {
+func (ed *editor) changeEntries(o *operation, entries []segment.Entry, rest *span) (step operate.Step, _ *link.Error) {
 	h := rest.holder
-	defer s.dropIdleJobs(h)
+	defer ed.schedule.dropIdleJobs(h)
 	for _, e := range entries {
 		if _, waits := h.cursor.Get(e.Number); !waits {
 			continue
@@ -86,11 +117,11 @@ func (s *Shard) changeEntries(o *operation, entries []segment.Entry, rest *span)
 		var err *link.Error
 		switch {
 		case o.Op != operate.Purge:
-			err = s.move(o, h, e)
+			err = ed.move(o, h, e)
 		case o.Schedule && !o.Has(auth.Admin, e.Message.Destination):
 			err = o.need(e.Message.Destination, auth.Admin)
 		default:
-			s.remove(h, e.Number, e.Message, o.User)
+			ed.holdings.remove(h, e.Number, e.Message, o.User)
 		}
 		switch {
 		case err == nil:
@@ -107,92 +138,60 @@ func (s *Shard) changeEntries(o *operation, entries []segment.Entry, rest *span)
 	return step, nil
 }
 
-// remove ends a waiting message on a user's order. Its headers are nil if they are not at hand.
-func (s *Shard) remove(h *holder, number uint64, headers *segment.Message, user string) {
-	if headers != nil && headers.Trace.Sampled() {
-		s.trace(telemetry.Move, headers, h.source(headers), time.Time{}, telemetry.ReasonKey.String(byUser("deleted", user)))
-	}
-	slot, _ := h.cursor.Take(number)
-	s.forget(h, slot)
-	s.wake(h) // a consumer may have stood at it
-}
-
-func byUser(done, user string) string { return done + " by " + cmp.Or(user, "an operator") }
-
-// dropIdleJobs forgets the jobs of the messages that have been removed from the schedule.
-func (s *Shard) dropIdleJobs(h *holder) {
-	if h.Kind == state.Schedule && len(s.schedule.jobs) > 2*h.depth() {
-		s.schedule.jobs = slices.DeleteFunc(s.schedule.jobs, func(job state.Job) bool {
-			_, waits := h.cursor.Get(job.Number)
-			return !waits
-		})
-		heap.Init(&s.schedule.jobs)
-	}
-}
-
 // move gives a waiting message to its new holders in the batch that takes it from the old.
-func (s *Shard) move(o *operation, h *holder, e segment.Entry) *link.Error {
-	defer s.plan.reset()
+func (ed *editor) move(o *operation, h *holder, e segment.Entry) *link.Error {
+	defer ed.router.plan.reset()
 	from, done := h.source(e.Message), "moved"
 	m := forwarded(e.Message, from)
 	if o.Op == operate.Move {
 		m = forwarded(m, o.To)
-		s.planRoute(m)
+		ed.router.planRoute(m)
 	} else {
 		var err *link.Error
-		if m, err = s.planRetry(o.conn, m); err != nil {
+		if m, err = ed.planRetry(o.conn, m); err != nil {
 			return err
 		}
 		done = "retried"
 	}
-	if !slices.ContainsFunc(s.plan.stops, func(at stop) bool { return at.holder != nil }) {
+	if !slices.ContainsFunc(ed.router.plan.stops, func(at stop) bool { return at.holder != nil }) {
 		return link.Errorf(link.Invalid, "nothing at %s would keep the message", m.Destination)
 	}
-	if blocked := s.obstacleToPlan(); blocked != nil {
+	if blocked := ed.router.obstacleToPlan(); blocked != nil {
 		return errNoSpace(blocked.destination, blocked.limit)
 	}
 	if m.Trace.Sampled() {
-		s.trace(telemetry.Move, m, from, time.Time{}, telemetry.ReasonKey.String(byUser(done, o.User)), telemetry.TargetKey.String(m.Destination.String()))
+		ed.trace(telemetry.Move, m, from, time.Time{}, telemetry.ReasonKey.String(byUser(done, o.User)), telemetry.TargetKey.String(m.Destination.String()))
 	}
-	s.buried.forget(burial{m.ID, e.Message.Original, e.Message.Destination}) // or a second death would leave no letter
+	ed.deadLetters.recent.Remove(topicLetter{m.ID, e.Message.Original, e.Message.Destination}) // or a second death would leave no letter
 	slot, _ := h.cursor.Take(e.Number)
 	var notBefore uint64
 	if slot.Stored {
-		notBefore = s.log.ticket
+		notBefore = ed.ledger.Ticket()
 	}
-	s.enact(nil, notBefore)
-	s.forget(h, slot)
-	s.wake(h)
+	ed.router.enact(nil, notBefore)
+	ed.holdings.forget(h, slot)
+	ed.agenda.wake(h)
 	return nil
 }
 
-func errNoSpace(d segment.Destination, limit Limit) *link.Error {
-	return link.Errorf(link.NoSpace, "%s cannot take more: %s reached", d, limit)
-}
-
 // planRetry sends a dead letter straight to where it died. Routing it again would repeat the copies that lived.
-func (s *Shard) planRetry(conn *connection, dead *segment.Message) (*segment.Message, *link.Error) {
+func (ed *editor) planRetry(conn *connection, dead *segment.Message) (*segment.Message, *link.Error) {
 	if _, ok := dead.Properties.Get(causeProperty); !ok || checkSingle(dead.Original) != nil {
 		return nil, link.Errorf(link.Invalid, "message %s is not a dead letter", dead.ID)
 	}
-	if err := s.openForSending(conn, dead.Original); err != nil {
+	if err := ed.destinations.openForSending(conn, dead.Original); err != nil {
 		return nil, err
 	}
-	d, err := s.ensureDestination(dead.Original)
+	d, err := ed.destinations.ensure(dead.Original)
 	if err != nil {
 		return nil, err
 	}
 	m := *dead
 	m.Destination, m.Original, m.Expiration = dead.Original, segment.Destination{}, 0
 	m.Properties = dead.Properties.Without(causeProperty).Without(expirationProperty).Without(modeProperty)
-	p := planned{message: &m, first: len(s.plan.stops)}
-	s.planStops(&p, d)
-	p.end = len(s.plan.stops)
-	s.plan.messages = append(s.plan.messages, p)
+	p := planned{message: &m, first: len(ed.router.plan.stops)}
+	ed.router.planStops(&p, d)
+	p.end = len(ed.router.plan.stops)
+	ed.router.plan.messages = append(ed.router.plan.messages, p)
 	return &m, nil
-}
-
-func (b *burials) forget(key burial) {
-	delete(b.recent, key)
-	delete(b.older, key)
 }

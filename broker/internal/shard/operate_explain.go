@@ -16,11 +16,19 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// explainer says where a message would go.
+type explainer struct {
+	*turn
+	calls     *calls
+	directory *directory
+	limits    *limits
+}
+
 // maxExplained bounds the hops and targets of an explanation, and the takers of each target.
 const maxExplained = 200
 
 // explain follows a message through the routes as a send would, but creates and counts nothing.
-func (s *Shard) explain(o *operation) *link.Error {
+func (xp *explainer) explain(o *operation) *link.Error {
 	if o.Message == nil {
 		return link.Errorf(link.Invalid, "there is no message to explain")
 	}
@@ -38,11 +46,11 @@ func (s *Shard) explain(o *operation) *link.Error {
 		}
 		e.Notes = append(e.Notes, "A send would be refused: "+err.Text+".")
 	}
-	if err := s.explainSchedule(m, &e); err != nil {
+	if err := xp.explainSchedule(m, &e); err != nil {
 		return err
 	}
 	hidden := false
-	targets := s.config.Routes.Route(m.Destination, m, directory{s}, func(hop dispatch.Hop) {
+	targets := xp.config.Routes.Route(m.Destination, m, xp.directory, func(hop dispatch.Hop) {
 		if (hop.From == m.Destination || o.Reads(hop.From)) && o.Reads(hop.To) && len(e.Hops) < maxExplained {
 			e.Hops = append(e.Hops, operate.Hop(hop))
 		} else {
@@ -54,15 +62,15 @@ func (s *Shard) explain(o *operation) *link.Error {
 			hidden = true
 			continue
 		}
-		target := operate.Target{Destination: name, Exists: s.destinations[name] != nil, Policy: s.describePolicy(name), Takers: s.takers(o, name, m)}
+		target := operate.Target{Destination: name, Exists: xp.directory.byName[name] != nil, Policy: xp.describePolicy(name), Takers: xp.takers(o, name, m)}
 		if !name.Kind.IsQueue() && !slices.ContainsFunc(target.Takers, func(t operate.Taker) bool { return t.Takes }) {
 			e.Notes = append(e.Notes, fmt.Sprintf("No subscriber of %s takes it, and a topic keeps nothing for later.", name))
 		}
 		if len(target.Takers) > maxExplained {
 			target.Takers, hidden = target.Takers[:maxExplained], true
 		}
-		if d := s.destinations[name]; d != nil && name.Kind.IsQueue() {
-			if limit := s.limitOn(d.holder, s.keepsDurably(d.holder, m)); limit != "" {
+		if d := xp.directory.byName[name]; d != nil && name.Kind.IsQueue() {
+			if limit := xp.limits.on(d.holder, d.holder.keepsDurably(m)); limit != "" {
 				e.Notes = append(e.Notes, fmt.Sprintf("%s would hold the sender back now: %s reached.", name, limit))
 			}
 		}
@@ -71,25 +79,25 @@ func (s *Shard) explain(o *operation) *link.Error {
 	if len(targets) == 0 {
 		e.Notes = append(e.Notes, "It would reach no target, and be dropped.")
 	}
-	if m.Expired(s.now.UnixMilli()) {
+	if m.Expired(xp.now.UnixMilli()) {
 		e.Notes = append(e.Notes, "It has expired already, so no consumer would get it.")
 	}
 	if hidden {
 		e.Notes = append(e.Notes, fmt.Sprintf("Left out: what you may not read, and what is beyond %d in a list.", maxExplained))
 	}
-	s.reply(o.call, e)
+	xp.calls.reply(o.call, e)
 	return nil
 }
 
-func (s *Shard) explainSchedule(m *segment.Message, e *operate.Explanation) *link.Error {
+func (xp *explainer) explainSchedule(m *segment.Message, e *operate.Explanation) *link.Error {
 	t, err := readTimetable(m)
 	switch {
-	case !s.config.Scheduler && (t.asked || err != nil):
+	case !xp.config.Scheduler && (t.asked || err != nil):
 		e.Notes = append(e.Notes, "It asks to be scheduled, and would be delivered at once because schedulerSupport is off.")
 	case err != nil:
 		return err
 	case t.asked:
-		job := t.start(s.now)
+		job := t.start(xp.now)
 		if job == nil {
 			return link.Errorf(link.Invalid, "%s never comes due", scheduledCron)
 		}
@@ -99,13 +107,13 @@ func (s *Shard) explainSchedule(m *segment.Message, e *operate.Explanation) *lin
 }
 
 // describePolicy uses the names of activemq.xml, and leaves out the settings that are off.
-func (s *Shard) describePolicy(name segment.Destination) map[string]string {
-	p := s.config.PolicyFor(name)
+func (t *turn) describePolicy(name segment.Destination) map[string]string {
+	p := t.config.PolicyFor(name)
 	settings := map[string]string{"entry": "the built-in default", "producerFlowControl": strconv.FormatBool(p.ProducerFlowControl), "deadLetters": "discarded"}
 	if p.Line > 0 {
 		settings["entry"] = fmt.Sprintf("%s on line %d", cmp.Or(p.Pattern.String(), "defaultEntry"), p.Line)
 	}
-	if !p.DeadLetters.Discard && (s.config.Discard == nil || !s.config.Discard(name)) {
+	if !p.DeadLetters.Discard && (t.config.Discard == nil || !t.config.Discard(name)) {
 		settings["deadLetters"] = p.DeadLetters.Target(name, "", "").String()
 	}
 	optional := map[string]any{"memoryLimit": p.MemoryLimit, "prioritizedMessages": p.Prioritized, "sendFailIfNoSpace": p.FailIfNoSpace}
@@ -127,10 +135,10 @@ func (s *Shard) describePolicy(name segment.Destination) map[string]string {
 const noMatch = "the selector does not match"
 
 // takers gives the verdict of each consumer or subscriber that a destination has, or would have once it exists.
-func (s *Shard) takers(o *operation, name segment.Destination, m *segment.Message) []operate.Taker {
+func (xp *explainer) takers(o *operation, name segment.Destination, m *segment.Message) []operate.Taker {
 	takers := []operate.Taker{}
 	if !name.Kind.IsQueue() {
-		for _, h := range s.topicPatterns.Find(name) {
+		for _, h := range xp.directory.topicPatterns.Find(name) {
 			t := operate.Taker{Name: h.subscriberName(), Selector: asTyped(h.Selector), Takes: dispatch.Selects(h.selector, m, name, 0)}
 			if h.Kind == state.Durable && !o.ReadsSubscription(name, h.User) {
 				t.Name, t.Selector = "another user's subscription", ""
@@ -146,16 +154,16 @@ func (s *Shard) takers(o *operation, name segment.Destination, m *segment.Messag
 	}
 	var owner *attachment
 	role := "the exclusive consumer"
-	if d := s.destinations[name]; d != nil {
+	if d := xp.directory.byName[name]; d != nil {
 		if owner = d.holder.exclusive; owner == nil && m.GroupID != "" {
 			owner, _ = d.holder.groups.Owner(m.GroupID)
 			role = "the group's owner"
 		}
 	}
-	for _, c := range s.queuePatterns.Find(name) {
+	for _, c := range xp.directory.queuePatterns.Find(name) {
 		t := operate.Taker{Name: c.name(), Selector: asTyped(c.Selector)}
 		switch {
-		case s.authorizeSource(c.conn, name) != nil:
+		case xp.authorizeSource(c.conn, name) != nil:
 			continue
 		case !dispatch.Selects(c.selector, m, name, 0):
 			t.Reason = noMatch

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
@@ -12,9 +13,21 @@ import (
 	"github.com/weirmq/weirmq/selector"
 )
 
+// importer takes in what an export wrote.
+type importer struct {
+	*turn
+	destinations  *destinations
+	directory     *directory
+	holdings      *holdings
+	ledger        *ledger.Ledger
+	limits        *limits
+	schedule      *schedule
+	subscriptions *subscriptions
+}
+
 // importLines puts messages back where an export found them, past all routes.
 // It adds all of them or none; only destinations and subscriptions may remain of a failure.
-func (s *Shard) importLines(o *operation) *link.Error {
+func (im *importer) importLines(o *operation) *link.Error {
 	type imported struct {
 		*operate.Message
 		decoded *segment.Message
@@ -26,12 +39,12 @@ func (s *Shard) importLines(o *operation) *link.Error {
 		switch {
 		case line.Message != nil:
 			m := imported{Message: line.Message}
-			m.decoded, m.holder, err = s.placeImport(o, line)
+			m.decoded, m.holder, err = im.placeImport(o, line)
 			messages = append(messages, m)
 		case line.Subscription != nil:
-			err = s.importSubscription(o, line.Subscription)
+			err = im.importSubscription(o, line.Subscription)
 		default:
-			_, err = s.importDestination(o, line.Destination)
+			_, err = im.importDestination(o, line.Destination)
 		}
 		if err != nil {
 			return err
@@ -39,43 +52,43 @@ func (s *Shard) importLines(o *operation) *link.Error {
 	}
 	for _, m := range messages {
 		if m.decoded.ID == (segment.MessageID{}) {
-			m.decoded.ID = s.newMessageID()
+			m.decoded.ID = im.newMessageID()
 		}
 		if m.holder.Kind == state.Schedule {
-			s.scheduleJob(m.decoded, state.Job{Due: m.Due.UnixMilli(), Repeats: m.Repeats}, m.Deliveries)
+			im.schedule.add(m.decoded, state.Job{Due: m.Due.UnixMilli(), Repeats: m.Repeats}, m.Deliveries)
 			continue
 		}
-		s.countersFor(m.holder, m.decoded).Enqueued++
-		s.countDeliveries(m.holder, s.keep(m.decoded, 0, m.holder), m.decoded, m.Deliveries)
+		im.directory.countersFor(m.holder, m.decoded).Enqueued++
+		im.holdings.countDeliveries(m.holder, im.holdings.keep(m.decoded, 0, m.holder), m.decoded, m.Deliveries)
 	}
 	return nil
 }
 
-func (s *Shard) importDestination(o *operation, name segment.Destination) (*destination, *link.Error) {
+func (im *importer) importDestination(o *operation, name segment.Destination) (*destination, *link.Error) {
 	if err := cmp.Or(checkSingle(name), o.need(name, auth.Admin)); err != nil {
 		return nil, err
 	}
 	if name.Kind.IsTemporary() || isAdvisory(name) {
 		return nil, link.Errorf(link.Invalid, "%s cannot be imported", name)
 	}
-	d, err := s.ensureDestination(name)
-	if err == nil && !d.holder.declared {
-		s.log.declare(d.holder)
+	d, err := im.destinations.ensure(name)
+	if err == nil && !im.ledger.IsDeclared(d.holder.Holder) {
+		im.ledger.Declare(d.holder.Declare)
 	}
 	return d, err
 }
 
-// mayClaim refuses a user who speaks for another, unless that user administers everything.
-func (o *operation) mayClaim(user string) *link.Error {
+// maySpeakFor refuses a user who speaks for another, unless that user administers everything.
+func (o *operation) maySpeakFor(user string) *link.Error {
 	if user != "" && user != o.User && !o.Everywhere(auth.Admin) {
 		return link.Errorf(link.Forbidden, "importing in the name of user %q needs the admin right on all destinations", user)
 	}
 	return nil
 }
 
-func (s *Shard) importSubscription(o *operation, given *operate.Subscription) *link.Error {
+func (im *importer) importSubscription(o *operation, given *operate.Subscription) *link.Error {
 	topics, err := split(given.Destination)
-	if err = cmp.Or(err, o.need(given.Destination, auth.Admin, auth.Read), o.mayClaim(given.User)); err != nil {
+	if err = cmp.Or(err, o.need(given.Destination, auth.Admin, auth.Read), o.maySpeakFor(given.User)); err != nil {
 		return err
 	}
 	compiled, invalid := selector.Compile(given.Selector)
@@ -91,24 +104,24 @@ func (s *Shard) importSubscription(o *operation, given *operate.Subscription) *l
 		}
 	}
 	key, destination := durableKey{given.ClientID, given.Name}, joinList(topics)
-	if h := s.durables[key]; h != nil {
+	if h := im.directory.durables[key]; h != nil {
 		if h.Destination != destination || !sameSelector(h.Selector, given.Selector) || h.NoLocal != given.NoLocal {
 			return link.Errorf(link.Invalid, "client %q has a different subscription called %q; delete that first", h.ClientID, h.Name)
 		}
 		return nil
 	}
-	if len(s.durables) >= MaxDurables {
+	if len(im.directory.durables) >= MaxDurables {
 		return link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
 	}
-	h := s.newSubscription(state.Declare{Kind: state.Durable, Destination: destination, Selector: given.Selector, NoLocal: given.NoLocal,
-		ClientID: given.ClientID, Name: given.Name, User: given.User, OfflineSince: s.now.UnixMilli()}, compiled)
-	h.fresh, s.durables[key] = false, h
-	s.log.declare(h)
+	h := im.subscriptions.create(state.Declare{Kind: state.Durable, Destination: destination, Selector: given.Selector, NoLocal: given.NoLocal,
+		ClientID: given.ClientID, Name: given.Name, User: given.User, OfflineSince: im.now.UnixMilli()}, compiled)
+	h.fresh, im.directory.durables[key] = false, h
+	im.ledger.Declare(h.Declare)
 	return nil
 }
 
 // placeImport returns a line's message and the holder that will keep it.
-func (s *Shard) placeImport(o *operation, line operate.Line) (m *segment.Message, h *holder, err *link.Error) {
+func (im *importer) placeImport(o *operation, line operate.Line) (m *segment.Message, h *holder, err *link.Error) {
 	m, invalid := line.Message.Decode()
 	if invalid != nil {
 		return nil, nil, link.Errorf(link.Invalid, "%v", invalid)
@@ -117,7 +130,7 @@ func (s *Shard) placeImport(o *operation, line operate.Line) (m *segment.Message
 	if _, err = split(m.Destination); err != nil {
 		return nil, nil, err
 	}
-	if err = cmp.Or(o.need(m.Destination, auth.Admin, auth.Write), o.mayClaim(m.UserID)); err != nil {
+	if err = cmp.Or(o.need(m.Destination, auth.Admin, auth.Write), o.maySpeakFor(m.UserID)); err != nil {
 		return nil, nil, err
 	}
 	switch given := line.Subscription; {
@@ -132,21 +145,21 @@ func (s *Shard) placeImport(o *operation, line operate.Line) (m *segment.Message
 		if err != nil {
 			return nil, nil, err
 		}
-		h = s.scheduleHolder()
+		h = im.schedule.holder()
 	case given != nil:
-		if h = s.durables[durableKey{given.ClientID, given.Name}]; h == nil || !h.covers(m.Destination) {
+		if h = im.directory.durables[durableKey{given.ClientID, given.Name}]; h == nil || !h.covers(m.Destination) {
 			return nil, nil, link.Errorf(link.Invalid, "client %q has no subscription %q to %s; its own line must come first", given.ClientID, given.Name, m.Destination)
 		}
 	case !m.Destination.Kind.IsQueue():
 		return nil, nil, link.Errorf(link.Invalid, "a message of %s needs the subscription that keeps it", m.Destination)
 	default:
-		d, err := s.importDestination(o, m.Destination)
+		d, err := im.importDestination(o, m.Destination)
 		if err != nil {
 			return nil, nil, err
 		}
 		h = d.holder
 	}
-	if limit := s.limitOn(h, s.keepsDurably(h, m)); limit != "" {
+	if limit := im.limits.on(h, h.keepsDurably(m)); limit != "" {
 		return nil, nil, errNoSpace(m.Destination, limit)
 	}
 	return m, h, nil

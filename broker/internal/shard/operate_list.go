@@ -12,6 +12,18 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// listings answers operators' questions about what exists.
+type listings struct {
+	*turn
+	branches  *branches
+	directory *directory
+	flow      *flowControl
+	gauges    *gauges
+	holdings  *holdings
+	memory    *memory
+	roster    *roster
+}
+
 // Totals sums the figures of the destinations that a user may read, beside those of the shard as a whole.
 type Totals struct {
 	Epoch            uint64 `json:"epoch"`
@@ -31,26 +43,15 @@ type Totals struct {
 	StoreTrouble string `json:"storeTrouble,omitempty"`
 }
 
-// Add adds another's counts.
-func (c *Counters) Add(other Counters) {
-	c.Enqueued += other.Enqueued
-	c.Dequeued += other.Dequeued
-	c.Redelivered += other.Redelivered
-	c.Expired += other.Expired
-	c.Evicted += other.Evicted
-	c.DeadLettered += other.DeadLettered
-	c.Discarded += other.Discarded
-}
-
-func (s *Shard) totals(o *operation) Totals {
+func (li *listings) totals(o *operation) Totals {
 	t := Totals{
-		Epoch: s.options.Epoch, Prepared: len(s.branches), BlockedProducers: len(s.flow.held), Unrouted: s.tally.unrouted,
-		MemoryUsed: s.memory.Used() + s.memory.pagingBytes + s.memory.historyBytes, MemoryLimit: s.memoryLimit(), StoredBytes: s.usage.StoredBytes,
+		Epoch: li.options.Epoch, Prepared: len(li.branches.byXID), BlockedProducers: len(li.flow.held), Unrouted: li.tally.unrouted,
+		MemoryUsed: li.memory.Used() + li.memory.pagingBytes + li.memory.historyBytes, MemoryLimit: li.memory.limit(), StoredBytes: li.usage.StoredBytes,
 	}
-	if s.trouble != nil {
-		t.StoreTrouble = s.trouble.Error()
+	if li.trouble != nil {
+		t.StoreTrouble = li.trouble.Error()
 	}
-	for _, conn := range s.connections {
+	for _, conn := range li.roster.connections {
 		if !conn.Quiet {
 			t.Connections++
 		}
@@ -60,7 +61,7 @@ func (s *Shard) totals(o *operation) Totals {
 			}
 		}
 	}
-	for _, h := range s.holders {
+	for _, h := range li.holdings.byID {
 		switch {
 		case !o.sees(h) || h.Kind == state.Branch:
 		case h.Kind == state.Schedule:
@@ -106,7 +107,7 @@ func compareDestinations(a, b segment.Destination) int {
 	return cmp.Or(cmp.Compare(a.Kind, b.Kind), strings.Compare(a.Name, b.Name))
 }
 
-func (s *Shard) listDestinations(o *operation) operate.Page[DestinationFigures] {
+func (li *listings) destinations(o *operation) operate.Page[DestinationFigures] {
 	type ranked struct {
 		*destination
 		rank float64
@@ -115,46 +116,46 @@ func (s *Shard) listDestinations(o *operation) operate.Page[DestinationFigures] 
 	search := strings.ToLower(o.Search)
 	consider := func(d *destination) {
 		if (o.Kind == "" || o.Kind == d.name.Kind.String()) && (search == "" || strings.Contains(strings.ToLower(d.name.Name), search)) && o.Reads(d.name) {
-			all = append(all, ranked{d, s.rank(d, o.Sort)})
+			all = append(all, ranked{d, li.rank(d, o.Sort)})
 		}
 	}
 	if o.Destination.IsZero() {
-		for _, d := range s.destinations {
+		for _, d := range li.directory.byName {
 			consider(d)
 		}
 	} else {
-		for _, d := range s.directory.Find(o.Destination) {
+		for _, d := range li.directory.index.Find(o.Destination) {
 			consider(d)
 		}
 	}
-	blocked := s.blockedProducers()
+	blocked := li.flow.blockedProducers()
 	return pageOf(o, all, func(a, b ranked) int {
 		return cmp.Or(cmp.Compare(b.rank, a.rank), compareDestinations(a.name, b.name))
 	}, func(d ranked) DestinationFigures {
-		s.checkOldest(d.destination)
-		f := s.destinationFigures(d.destination)
+		li.gauges.checkOldest(d.destination)
+		f := li.gauges.destinationFigures(d.destination)
 		f.Blocked = blocked[d.name]
 		return f
 	})
 }
 
-func (s *Shard) rank(d *destination, by string) float64 {
+func (li *listings) rank(d *destination, by string) float64 {
 	switch by {
 	case "waiting":
-		return float64(s.destinationFigures(d).Waiting)
+		return float64(li.gauges.destinationFigures(d).Waiting)
 	case "age":
-		return s.destinationFigures(d).OldestAge
+		return li.gauges.destinationFigures(d).OldestAge
 	case "stored":
-		return float64(s.destinationFigures(d).StoredBytes)
+		return float64(li.gauges.destinationFigures(d).StoredBytes)
 	case "enqueued":
 		return float64(d.counters.Enqueued)
 	}
 	return 0
 }
 
-func (s *Shard) listConsumers(o *operation) operate.Page[operate.Consumer] {
+func (li *listings) consumers(o *operation) operate.Page[operate.Consumer] {
 	var all []*consumer
-	for _, in := range s.instances {
+	for _, in := range li.roster.instances {
 		for _, c := range in.consumers {
 			if !c.stopped && o.concerns(c.Destination) && o.Reads(c.Destination) {
 				all = append(all, c)
@@ -176,10 +177,10 @@ func (s *Shard) listConsumers(o *operation) operate.Page[operate.Consumer] {
 	})
 }
 
-func (s *Shard) listRoutes(o *operation) operate.Page[operate.Route] {
-	table := configuredRoutes(&s.config.Routes)
+func (li *listings) routes(o *operation) operate.Page[operate.Route] {
+	table := configuredRoutes(&li.config.Routes)
 	all := slices.Clone(table)
-	for _, edge := range s.tally.hops {
+	for _, edge := range li.tally.hops {
 		if !o.Reads(edge.From) || !o.Reads(edge.To) {
 			continue
 		}
@@ -222,9 +223,9 @@ func configuredRoutes(routes *dispatch.Routes) []operate.Route {
 	return table
 }
 
-func (s *Shard) listSubscriptions(o *operation) operate.Page[operate.Subscription] {
+func (li *listings) subscriptions(o *operation) operate.Page[operate.Subscription] {
 	var all []*holder
-	for _, h := range s.durables {
+	for _, h := range li.directory.durables {
 		if o.concerns(h.Destination) && o.sees(h) {
 			all = append(all, h)
 		}
@@ -234,7 +235,7 @@ func (s *Shard) listSubscriptions(o *operation) operate.Page[operate.Subscriptio
 	}, func(h *holder) operate.Subscription {
 		listed := describeSubscription(h)
 		listed.Selector, listed.Active = asTyped(h.Selector), h.consumer() != nil
-		listed.Waiting, listed.InFlight, listed.StoredBytes = h.cursor.Len(), h.inFlight, s.usage.HolderBytes[h.Holder]
+		listed.Waiting, listed.InFlight, listed.StoredBytes = h.cursor.Len(), h.inFlight, li.usage.HolderBytes[h.Holder]
 		if !listed.Active && h.OfflineSince > 0 {
 			listed.OfflineSince = time.UnixMilli(h.OfflineSince).UTC()
 		}
@@ -250,27 +251,27 @@ var holderKinds = map[state.HolderKind]string{
 	state.Destination: "queue", state.Durable: "subscription", state.Subscriber: "subscriber", state.Schedule: "schedule", state.Branch: "transaction",
 }
 
-func (s *Shard) listHoldings(o *operation) operate.Holdings {
+func (li *listings) largestHolders(o *operation) operate.Holdings {
 	var all []*holder
-	for _, h := range s.holders {
+	for _, h := range li.holdings.byID {
 		if h.depth() > 0 && o.sees(h) {
 			all = append(all, h)
 		}
 	}
-	bytes := s.usage.HolderBytes
-	return operate.Holdings{StoredBytes: s.usage.StoredBytes, Page: pageOf(o, all, func(a, b *holder) int {
+	bytes := li.usage.HolderBytes
+	return operate.Holdings{StoredBytes: li.usage.StoredBytes, Page: pageOf(o, all, func(a, b *holder) int {
 		return cmp.Or(cmp.Compare(bytes[b.Holder], bytes[a.Holder]), cmp.Compare(b.depth(), a.depth()), cmp.Compare(a.Holder, b.Holder))
 	}, func(h *holder) operate.Holding {
-		s.learnOldest(h)
+		li.gauges.learnOldest(h)
 		return operate.Holding{Kind: holderKinds[h.Kind], Destination: h.Destination, ClientID: h.ClientID, Name: h.Name,
-			Messages: h.depth(), StoredBytes: bytes[h.Holder], OldestAge: s.oldestAge(h).Seconds()}
+			Messages: h.depth(), StoredBytes: bytes[h.Holder], OldestAge: li.gauges.oldestAge(h).Seconds()}
 	})}
 }
 
 // inventory lists what an export covers, each thing after those that it may need.
-func (s *Shard) inventory(o *operation) []operate.Stock {
+func (li *listings) inventory(o *operation) []operate.Stock {
 	var destinations, subscriptions []operate.Stock
-	for _, h := range inOrder(s.holders) {
+	for _, h := range inOrder(li.holdings.byID) {
 		switch {
 		case h.Destination.Kind.IsTemporary() || !o.concerns(h.Destination) || !o.sees(h):
 		case h.Kind == state.Destination && !isAdvisory(h.Destination):

@@ -15,6 +15,18 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
+// diagnoser says why messages wait.
+type diagnoser struct {
+	*turn
+	branches  *branches
+	calls     *calls
+	directory *directory
+	flow      *flowControl
+	gauges    *gauges
+	holdings  *holdings
+	pager     *pager
+}
+
 const (
 	diagnosedCount = 100 // waiting messages that are tried on the consumers
 	maxReasons     = 20  // of each kind
@@ -36,71 +48,71 @@ func (d *diagnosis) add(code string, c *consumer, format string, args ...any) {
 }
 
 // diagnose says why a destination's messages, or its producers, wait.
-func (s *Shard) diagnose(o *operation) *link.Error {
+func (dg *diagnoser) diagnose(o *operation) *link.Error {
 	name := o.Destination
 	if err := cmp.Or(checkSingle(name), o.need(name, auth.Read)); err != nil {
 		return err
 	}
 	why := &diagnosis{operate.Diagnosis{Destination: name, Reasons: []operate.Reason{}}, map[string]int{}}
-	if slices.ContainsFunc(s.config.Routes.Composites, func(c dispatch.Composite) bool { return c.ForwardOnly && dispatch.Matches(c.Source, name) }) {
+	if slices.ContainsFunc(dg.config.Routes.Composites, func(c dispatch.Composite) bool { return c.ForwardOnly && dispatch.Matches(c.Source, name) }) {
 		why.add("forwarded", nil, "%s forwards its messages and keeps no copy; explain shows where they go.", name)
 	}
-	d := s.destinations[name]
+	d := dg.directory.byName[name]
 	if d == nil && len(why.Reasons) == 0 {
 		return link.Errorf(link.BadDestination, "%s does not exist", name)
 	}
-	s.diagnoseBroker(why)
+	dg.diagnoseBroker(why)
 	if d == nil {
-		s.reply(o.call, why.Diagnosis)
+		dg.calls.reply(o.call, why.Diagnosis)
 		return nil
 	}
-	f := s.destinationFigures(d)
+	f := dg.gauges.destinationFigures(d)
 	why.Waiting, why.InFlight, why.Consumers, why.OldestAge = f.Waiting, f.InFlight, f.Consumers, f.OldestAge
 	for _, h := range d.subscribers.Members() {
 		if o.sees(h) {
-			s.diagnoseHolder(why, h)
+			dg.diagnoseHolder(why, h)
 		}
 	}
 	h := d.holder
 	if name.Kind.IsQueue() {
-		s.diagnoseHolder(why, h)
+		dg.diagnoseHolder(why, h)
 	}
-	if h.cursor.Len() == 0 || s.trouble != nil || h.damage != nil {
-		s.reply(o.call, why.Diagnosis)
+	if h.cursor.Len() == 0 || dg.trouble != nil || h.damage != nil {
+		dg.calls.reply(o.call, why.Diagnosis)
 		return nil
 	}
-	s.postpone(o.call)
-	s.scan(span{holder: h, through: s.lastNumber}, diagnosedCount, sieve{}, func(head []segment.Entry, _ span, err *link.Error) {
+	o.call.Postpone()
+	dg.pager.scan(span{holder: h, through: dg.holdings.lastNumber}, diagnosedCount, sieve{}, func(head []segment.Entry, _ span, err *link.Error) {
 		if err != nil {
 			why.add("damage", nil, "The first message cannot be read from the store (%v); see weirmq inspect.", err)
 		} else if len(head) > 0 {
 			if slot, _ := h.cursor.Get(head[0].Number); slot.Item == nil {
-				why.OldestAge = max(why.OldestAge, s.now.Sub(s.waitingSince(head[0].Message)).Seconds())
+				why.OldestAge = max(why.OldestAge, dg.now.Sub(dg.waitingSince(head[0].Message)).Seconds())
 			}
 			diagnoseMessages(why, h, head)
 		}
 		if len(why.Reasons) == 0 && h.reading {
 			why.add("paging", nil, "The consumers have room, and the next messages are on their way from the store.")
 		}
-		s.reply(s.resumed(o.call), why.Diagnosis)
+		dg.calls.reply(dg.calls.resume(o.call), why.Diagnosis)
 	})
 	return nil
 }
 
-func (s *Shard) diagnoseBroker(why *diagnosis) {
-	if s.trouble != nil {
-		why.add("store-trouble", nil, "The store keeps failing, so persistent sends and deliveries pause: %v.", s.trouble)
-	} else if !s.now.Before(s.leasedUntil) {
+func (dg *diagnoser) diagnoseBroker(why *diagnosis) {
+	if dg.trouble != nil {
+		why.add("store-trouble", nil, "The store keeps failing, so persistent sends and deliveries pause: %v.", dg.trouble)
+	} else if !dg.now.Before(dg.leasedUntil) {
 		why.add("store-trouble", nil, "Deliveries pause until the store confirms that this instance still owns the shard.")
 	}
-	blocked := s.blockedProducers()[why.Destination]
+	blocked := dg.flow.blockedProducers()[why.Destination]
 	for _, limit := range slices.Sorted(maps.Keys(blocked)) {
 		why.add("producers-blocked", nil, "Flow control holds back %s: %s reached.", counted(blocked[limit], "producer"), limit)
 	}
 }
 
-func (s *Shard) diagnoseHolder(why *diagnosis, h *holder) {
-	for _, b := range inOrder(s.branches) {
+func (dg *diagnoser) diagnoseHolder(why *diagnosis, h *holder) {
+	for _, b := range inOrder(dg.branches.byXID) {
 		locked := 0
 		for _, l := range b.locks {
 			if l.holder == h {

@@ -8,12 +8,27 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 	"github.com/weirmq/weirmq/selector"
 )
+
+// pager reads messages back from the store.
+type pager struct {
+	*turn
+	agenda   *agenda
+	holdings *holdings
+	ledger   *ledger.Ledger
+	memory   *memory
+
+	reads      map[uint64]read
+	lastRead   uint64
+	wantToRead []*holder
+	moves      []*move
+}
 
 // A holder's pages start small, so that its first message comes soon, and double while consumers keep up.
 const (
@@ -33,8 +48,8 @@ type paging struct {
 
 	paged                  *roaring64.Bitmap // stored only to save memory; nil if none are
 	pagedCount, pagedBytes int64
-	// hollow has the headers of messages in flight whose bodies were let go, where they will be needed.
-	hollow map[uint64]*segment.Message
+	// headersOnly has the headers of messages in flight whose bodies were let go, where they will be needed.
+	headersOnly map[uint64]*segment.Message
 }
 
 type read struct {
@@ -42,37 +57,39 @@ type read struct {
 	then  func(state.Page)
 }
 
-func (s *Shard) read(r state.Read, then func(state.Page)) {
-	m := &s.memory
-	m.lastRead++
-	r.ID = m.lastRead
-	m.reads[r.ID] = read{int64(r.MaxBytes), then}
-	m.readingBytes += int64(r.MaxBytes)
-	s.effects.Reads = append(s.effects.Reads, r)
+func (pg *pager) read(r state.Read, then func(state.Page)) {
+	pg.lastRead++
+	r.ID = pg.lastRead
+	pg.reads[r.ID] = read{int64(r.MaxBytes), then}
+	pg.memory.readingBytes += int64(r.MaxBytes)
+	var ticket uint64
+	if !r.Numbers.IsEmpty() {
+		ticket = pg.holdings.storedBy(r.Numbers.Maximum())
+	}
+	pg.ledger.WhenStored(ticket, func() { pg.effects.Reads = append(pg.effects.Reads, r) })
 }
 
-// Loaded takes the answer to a read.
-func (s *Shard) Loaded(page state.Page) {
-	m := &s.memory
-	r, ok := m.reads[page.ID]
+// loaded takes the answer to a read.
+func (pg *pager) loaded(page state.Page) {
+	r, ok := pg.reads[page.ID]
 	if !ok {
 		return
 	}
-	delete(m.reads, page.ID)
-	m.readingBytes -= r.bytes
+	delete(pg.reads, page.ID)
+	pg.memory.readingBytes -= r.bytes
 	r.then(page)
 	// As many as could have fitted in the room that this read frees.
-	for n := max(1, r.bytes/leastPage); n > 0 && len(m.wantToRead) > 0 || len(m.reads) == 0 && len(m.wantToRead) > 0; n-- {
-		h := m.wantToRead[0]
-		m.wantToRead, h.reading = m.wantToRead[1:], false
-		s.wake(h)
+	for n := max(1, r.bytes/leastPage); len(pg.wantToRead) > 0 && (n > 0 || len(pg.reads) == 0); n-- {
+		h := pg.wantToRead[0]
+		pg.wantToRead, h.reading = pg.wantToRead[1:], false
+		pg.agenda.wake(h)
 	}
 }
 
-func (s *Shard) mayRead() bool { return s.memory.readingBytes < s.memoryLimit()/4 }
+func (pg *pager) mayRead() bool { return pg.memory.readingBytes < pg.memory.limit()/4 }
 
-func (s *Shard) largestPage(h *holder) int64 {
-	page := min(mostPage, s.memoryLimit()/8)
+func (pg *pager) largestPage(h *holder) int64 {
+	page := min(mostPage, pg.memory.limit()/8)
 	if limit := h.policy.MemoryLimit; limit > 0 {
 		page = min(page, limit/2)
 	}
@@ -81,42 +98,42 @@ func (s *Shard) largestPage(h *holder) int64 {
 
 // pageIn reads a holder's cold messages from a number on, for these consumers.
 // If all have selectors, the store scans headers and returns only what one of them wants.
-func (s *Shard) pageIn(h *holder, lane uint8, from uint64, readers []*attachment) {
+func (pg *pager) pageIn(h *holder, lane uint8, from uint64, readers []*attachment) {
 	if h.reading || h.damage != nil {
 		return
 	}
-	if h.reading = true; !s.mayRead() {
-		s.memory.wantToRead = append(s.memory.wantToRead, h)
+	if h.reading = true; !pg.mayRead() {
+		pg.wantToRead = append(pg.wantToRead, h)
 		return
 	}
-	h.pageBytes = min(max(2*h.pageBytes, leastPage), s.largestPage(h))
+	h.pageBytes = min(max(2*h.pageBytes, leastPage), pg.largestPage(h))
 	request, count := state.Read{MaxBytes: int(h.pageBytes), Filter: filterFor(h, readers)}, int(h.pageBytes/leastSize)+1
 	if request.Filter != nil {
 		count = max(count, scanCount)
 	}
 	asked := h.cursor.Cold(lane, from, count)
 	request.Numbers, readers = asked.Clone(), slices.Clone(readers)
-	began := s.now
-	s.read(request, func(page state.Page) {
+	began := pg.now
+	pg.read(request, func(page state.Page) {
 		if h.reading = false; h.dropped {
 			return
 		}
-		s.wake(h)
+		pg.agenda.wake(h)
 		if page.Err != nil {
-			s.noteDamage(h, page.Err)
+			pg.noteDamage(h, page.Err)
 			return
 		}
-		h.cursor.Load(lane, page.Entries, s.waitingSince)
-		s.tally.pagedIn += uint64(len(page.Entries))
+		h.cursor.Load(lane, page.Entries, pg.waitingSince)
+		pg.tally.pagedIn += uint64(len(page.Entries))
 		for _, e := range page.Entries {
 			if m := e.Message; m.Trace.Sampled() {
-				s.trace(telemetry.PageIn, m, h.source(m), began)
+				pg.trace(telemetry.PageIn, m, h.source(m), began)
 			}
 		}
 		if request.Filter != nil {
 			ruleOut(readers, lane, asked, page)
 		} else if slot, ok := h.cursor.Get(from); ok && slot.Item == nil {
-			s.noteDamage(h, errNotStored(from))
+			pg.noteDamage(h, errNotStored(from))
 		}
 	})
 }
@@ -153,12 +170,12 @@ func ruleOut(readers []*attachment, lane uint8, asked *roaring64.Bitmap, page st
 }
 
 // readAhead asks for the next page while the consumers still have the last to work on.
-func (s *Shard) readAhead(h *holder) {
+func (pg *pager) readAhead(h *holder) {
 	readers := h.eligible()
 	if h.cursor.ColdLen() == 0 || h.reading || len(readers) == 0 {
 		return
 	}
-	if m := &s.memory; m.cached()+m.readingBytes+2*h.pageBytes > s.memoryLimit()*highPercent/100 && h.cursor.PendingBytes() < 2*h.pageBytes {
+	if m := pg.memory; m.cached()+m.readingBytes+2*h.pageBytes > pg.memory.limit()*highPercent/100 && h.cursor.PendingBytes() < 2*h.pageBytes {
 		h.pageBytes /= 2 // others need the memory, and a page read now would only be shed
 		return
 	}
@@ -172,7 +189,7 @@ func (s *Shard) readAhead(h *holder) {
 		}
 		if runway, cold, ok := h.cursor.Runway(lane-1, from); ok {
 			if runway < h.pageBytes {
-				s.pageIn(h, lane-1, cold, readers)
+				pg.pageIn(h, lane-1, cold, readers)
 			}
 			return
 		}
@@ -180,12 +197,12 @@ func (s *Shard) readAhead(h *holder) {
 }
 
 // noteDamage stops a holder at a message that cannot be read. Nothing is skipped, and it tries again later.
-func (s *Shard) noteDamage(h *holder, err error) {
+func (pg *pager) noteDamage(h *holder, err error) {
 	h.damage = err
-	s.notice(slog.LevelError, "messages cannot be read from the store, so their destination stops at them; see weirmq inspect",
+	pg.notice(slog.LevelError, "messages cannot be read from the store, so their destination stops at them; see weirmq inspect",
 		"destination", h.Destination, "subscription", h.Name, "error", err)
-	s.timers.set(&h.retry, s.now.Add(damageRetry), func() {
+	pg.timers.set(&h.retry, pg.now.Add(damageRetry), func() {
 		h.damage = nil
-		s.wake(h)
+		pg.agenda.wake(h)
 	})
 }

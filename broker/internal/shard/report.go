@@ -16,14 +16,14 @@ import (
 )
 
 // trace notes a step of a sampled message that ends now, and began at start if that is set.
-func (s *Shard) trace(step telemetry.Step, m *segment.Message, at segment.Destination, start time.Time, attributes ...attribute.KeyValue) {
+func (t *turn) trace(step telemetry.Step, m *segment.Message, at segment.Destination, start time.Time, attributes ...attribute.KeyValue) {
 	if start.IsZero() {
-		start = s.now
+		start = t.now
 	}
-	s.effects.Facts = append(s.effects.Facts, telemetry.Fact{Step: step, Message: withoutBody(m), Destination: at, Start: start, End: s.now, Attributes: attributes})
+	t.effects.Facts = append(t.effects.Facts, telemetry.Fact{Step: step, Message: withoutBody(m), Destination: at, Start: start, End: t.now, Attributes: attributes})
 }
 
-func (s *Shard) traceHop(m *segment.Message, hop dispatch.Hop) {
+func (t *turn) traceHop(m *segment.Message, hop dispatch.Hop) {
 	attributes := []attribute.KeyValue{telemetry.RuleKey.String(hop.Rule), telemetry.FromKey.String(hop.From.String()), telemetry.MatchedKey.Bool(hop.Refusal == "")}
 	if hop.Selector != "" {
 		attributes = append(attributes, telemetry.SelectorKey.String(asTyped(hop.Selector)))
@@ -31,19 +31,19 @@ func (s *Shard) traceHop(m *segment.Message, hop dispatch.Hop) {
 	if hop.Refusal != "" {
 		attributes = append(attributes, telemetry.ReasonKey.String(hop.Refusal))
 	}
-	s.trace(telemetry.Route, m, hop.To, time.Time{}, attributes...)
+	t.trace(telemetry.Route, m, hop.To, time.Time{}, attributes...)
 }
 
 // asTyped returns a selector without the prefix that STOMP adds.
 func asTyped(text string) string { return strings.TrimPrefix(text, selector.ConvertStrings) }
 
-func (s *Shard) traceDrop(m *segment.Message, reason string) {
-	s.trace(telemetry.Drop, m, m.Destination, time.Time{}, telemetry.ReasonKey.String(reason))
+func (t *turn) traceDrop(m *segment.Message, reason string) {
+	t.trace(telemetry.Drop, m, m.Destination, time.Time{}, telemetry.ReasonKey.String(reason))
 }
 
-func (s *Shard) traceDelivery(c *consumer, d link.Delivery, since time.Time) {
+func (t *turn) traceDelivery(c *consumer, d link.Delivery, since time.Time) {
 	attributes := append(consumerAttributes(c.ID, c.conn, c.subscription), telemetry.DeliveriesKey.Int(int(d.Deliveries)+1))
-	s.trace(telemetry.Deliver, d.Message, d.Destination, since, attributes...)
+	t.trace(telemetry.Deliver, d.Message, d.Destination, since, attributes...)
 }
 
 // consumerAttributes says who takes a message, and from which durable subscription if the holder is one.
@@ -58,8 +58,8 @@ func consumerAttributes(id string, conn *connection, from *holder) []attribute.K
 	return attributes
 }
 
-func (s *Shard) notice(level slog.Level, text string, args ...any) {
-	s.effects.Notices = append(s.effects.Notices, Notice{Level: level, Text: text, Args: args})
+func (t *turn) notice(level slog.Level, text string, args ...any) {
+	t.effects.Notices = append(t.effects.Notices, Notice{Level: level, Text: text, Args: args})
 }
 
 // A notice that traffic can cause is logged once in quietPeriod for each key, and for at most maxQuiet keys.
@@ -68,22 +68,22 @@ const (
 	maxQuiet    = 100
 )
 
-func (s *Shard) noticeRarely(key string, level slog.Level, text string, args ...any) bool {
-	if !s.now.Before(s.quietUntil) {
-		clear(s.quiet)
-		s.quietUntil = s.now.Add(quietPeriod)
+func (t *turn) noticeRarely(key string, level slog.Level, text string, args ...any) bool {
+	if !t.now.Before(t.quietUntil) {
+		clear(t.quiet)
+		t.quietUntil = t.now.Add(quietPeriod)
 	}
-	if s.quiet[key] || len(s.quiet) >= maxQuiet {
+	if t.quiet[key] || len(t.quiet) >= maxQuiet {
 		return false
 	}
-	s.quiet[key] = true
-	s.notice(level, text, args...)
+	t.quiet[key] = true
+	t.notice(level, text, args...)
 	return true
 }
 
 // noticeAbout is noticeRarely for something that happened to a message.
-func (s *Shard) noticeAbout(m *segment.Message, level slog.Level, text string, args ...any) {
-	if s.noticeRarely(text+m.Destination.Name, level, text, append(args, "message", m.ID)...) {
-		s.effects.Notices[len(s.effects.Notices)-1].TraceID = m.Trace.TraceID
+func (t *turn) noticeAbout(m *segment.Message, level slog.Level, text string, args ...any) {
+	if t.noticeRarely(text+m.Destination.Name, level, text, append(args, "message", m.ID)...) {
+		t.effects.Notices[len(t.effects.Notices)-1].TraceID = m.Trace.TraceID
 	}
 }

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
-	"github.com/weirmq/weirmq/dispatch"
-	"github.com/weirmq/weirmq/segment"
 )
 
 // A number has the epoch above these bits, so no two owners give out the same.
@@ -20,75 +21,32 @@ const (
 	lastCounter = 1<<counterBits - 1<<32 // leaves room to finish a hand-over
 )
 
-// Shard owns a store's destinations for one epoch.
+// Shard owns a store's destinations for one epoch. It runs the turn, and its parts do the work.
 type Shard struct {
-	options    Options
-	config     *config.Config
-	now        time.Time
-	lastNumber uint64 // for messages and holders alike
-	lastOwnID  int64  // for the messages that the broker itself makes
-
-	leasedUntil time.Time
-	trouble     error
-	usage       state.Usage
-	gathering   *gathering // set while a new owner waits for the instances
-	handOver    handOverStage
-
-	instances   map[string]*instance
-	absent      []state.Progress       // of instances that are gone, oldest first
-	connections map[string]*connection // by connection id
-	clientIDs   map[string]*connection
-	producers   producerAudit
-
-	destinations  map[segment.Destination]*destination
-	directory     dispatch.Index[*destination]
-	standing      dispatch.Index[*destination] // the patterns that make virtual topics' queues; they keep no messages
-	queuePatterns dispatch.Index[*consumer]    // to attach them to new queues
-	topicPatterns dispatch.Index[*holder]      // likewise for subscriptions and new topics
-
-	holders      map[state.HolderID]*holder
-	durables     map[durableKey]*holder
-	durableBytes int
-	branches     map[string]*branch
-	orphans      map[string]*holder // subscribers' holders that wait for their consumer, by Owner
-	schedule     schedule
-	cleanUp      cleanUp
-
-	log     logWriter
-	memory  memory
-	timers  timers
-	flow    flowControl
-	work    dispatchWork
-	tally   tally
-	plan    plan // reused by each send
-	moves   []*move
-	buried  burials
-	effects Effects
-
-	quiet      map[string]bool // the kinds of notice that are held back
-	quietUntil time.Time
+	*turn
+	ledger       *ledger.Ledger
+	agenda       *agenda
+	roster       *roster
+	holdings     *holdings
+	pager        *pager
+	shedder      *shedder
+	destinations *destinations
+	expiry       *expiry
+	marks        *marks
+	dispatcher   *dispatcher
+	flow         *flowControl
+	connections  *connections
+	cleanUp      *cleanUp
+	gauges       *gauges
+	instances    *instances
+	handOver     *handOver
 }
 
 // New returns the shard that a recovered state describes, and keeps that state.
 func New(options Options, recovered *state.State, now time.Time) *Shard {
-	s := &Shard{
-		options:      options,
-		config:       options.Config,
-		now:          now,
-		lastNumber:   options.Epoch << counterBits,
-		instances:    map[string]*instance{},
-		connections:  map[string]*connection{},
-		clientIDs:    map[string]*connection{},
-		destinations: map[segment.Destination]*destination{},
-		holders:      map[state.HolderID]*holder{},
-		durables:     map[durableKey]*holder{},
-		branches:     map[string]*branch{},
-		orphans:      map[string]*holder{},
-		quiet:        map[string]bool{},
-		log:          logWriter{ticket: 1},
-		memory:       memory{reads: map[uint64]read{}},
-	}
-	s.restore(recovered)
+	s, restorer := wire(&turn{options: options, config: options.Config, now: now, quiet: map[string]bool{}}, ledger.New(recovered))
+	s.instances.gather()
+	restorer.restore(recovered)
 	s.Configure(options.Config)
 	return s
 }
@@ -105,59 +63,86 @@ func (s *Shard) Trouble(err error) { s.trouble = err }
 // SetUsage says what the store holds.
 func (s *Shard) SetUsage(usage state.Usage) { s.usage = usage }
 
+// Handle takes a batch of an instance's commands.
+func (s *Shard) Handle(instance string, batch link.Commands) { s.instances.handle(instance, batch) }
+
+// Lost says that an instance's link has broken. Its connections are kept for link.Grace.
+func (s *Shard) Lost(instance string) { s.instances.lost(instance) }
+
+// Confirmed says that the batches up to a ticket survive a crash of the owner, the last in the segment at key.
+func (s *Shard) Confirmed(ticket uint64, key string, span trace.SpanContext) {
+	for confirmed := range s.ledger.Confirm(ticket) {
+		s.holdings.confirmed(confirmed, key, span)
+	}
+}
+
+// Stored says that the confirmed batches up to a ticket are in the bucket.
+func (s *Shard) Stored(ticket uint64) {
+	s.holdings.stored(ticket)
+	s.ledger.Store(ticket)
+}
+
+// PagedOut says that the page-outs of the batches up to a ticket are in the bucket.
+func (s *Shard) PagedOut(ticket uint64) { s.shedder.pagedOut(ticket) }
+
+// Loaded takes the answer to a read.
+func (s *Shard) Loaded(page state.Page) { s.pager.loaded(page) }
+
+// HandOver starts a graceful stop. The shard takes no more commands, and puts
+// all that it has only in memory into the store for the next owner.
+func (s *Shard) HandOver() { s.handingOver = true }
+
+// Figures returns the current figures.
+func (s *Shard) Figures() Figures { return s.gauges.figures() }
+
 // Configure replaces the policies, routes and rights.
 func (s *Shard) Configure(c *config.Config) {
 	s.config = c
-	for _, d := range s.destinations {
-		s.configureDestination(d)
-	}
-	for _, h := range inOrder(s.holders) {
-		s.configureHolder(h)
-		s.wake(h)
+	for _, h := range inOrder(s.holdings.byID) {
+		if s.holdings.configure(h); h.destination != nil {
+			s.destinations.configure(h.destination)
+		}
+		s.agenda.wake(h)
 	}
 	for _, name := range c.Destinations {
-		if _, err := s.ensureDestination(name); err != nil {
+		if _, err := s.destinations.ensure(name); err != nil {
 			s.notice(slog.LevelWarn, "cannot create a start-up destination", "destination", name, "error", err)
 		}
 	}
-	s.flow.recheck()
-	s.planCleanUp()
+	s.flow.stale = true
+	s.cleanUp.plan()
 }
 
 // Effects ends a turn and returns what the caller must do.
 func (s *Shard) Effects() Effects {
-	if s.handOver == serving {
-		s.dispatch()
-		s.timers.fire(s.now)
-		s.dispatch()
-		s.reclaim()
-		s.releaseHeld()
-		s.dispatch()
+	if s.handingOver {
+		s.handOver.proceed()
 	} else {
-		s.continueHandOver()
+		s.work()
+		s.effects.Wake = s.timers.next()
+		s.effects.Exhausted = s.holdings.lastNumber&(1<<counterBits-1) > lastCounter
 	}
-	s.effects.Batch = s.sealBatch()
-	for name, in := range s.instances {
-		if events, ok := in.takeEvents(); ok {
-			if s.effects.Events == nil {
-				s.effects.Events = map[string]link.Events{}
-			}
-			events.Epoch = s.options.Epoch
-			s.effects.Events[name] = events
-		}
-	}
+	s.marks.promiseArrivals()
+	s.effects.Batch, s.effects.Events = s.ledger.Seal(), s.roster.takeEvents(s.options.Epoch)
 	effects := s.effects
 	s.effects = Effects{}
-	if s.handOver == serving {
-		effects.Wake = s.timers.next()
-		effects.Exhausted = s.lastNumber&(1<<counterBits-1) > lastCounter
-	}
 	return effects
 }
 
-func (s *Shard) newNumber() uint64 {
-	s.lastNumber++
-	return s.lastNumber
+// work does all that the turn's inputs and the time have made possible.
+func (s *Shard) work() {
+	s.dispatcher.dispatch()
+	s.expiry.catchUp()
+	s.timers.fire(s.now)
+	s.dispatcher.dispatch()
+	s.shedder.freeMemory()
+	s.flow.releaseHeld()
+	s.dispatcher.dispatch()
+	for len(s.agenda.evictions) > 0 {
+		s.connections.evictAsAsked()
+		s.dispatcher.dispatch()
+	}
+	s.expiry.catchUp()
 }
 
 // inOrder returns a map's values by key, so that a replay does not depend on the map's order.

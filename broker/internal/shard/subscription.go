@@ -3,15 +3,26 @@ package shard
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 	"github.com/weirmq/weirmq/selector"
 )
+
+// subscriptions makes and ends the holders that take a share of topics.
+type subscriptions struct {
+	*turn
+	directory *directory
+	holdings  *holdings
+	ledger    *ledger.Ledger
+
+	durableBytes int
+	orphans      map[string]*holder // subscribers' holders that wait for their consumer, by Owner
+}
 
 // Limits on a store's durable subscriptions, which every checkpoint carries.
 const (
@@ -70,17 +81,17 @@ func (h *holder) wants(m *segment.Message, topic segment.Destination) bool {
 	return (h.local == nil || !h.local.sent(m)) && dispatch.Selects(h.selector, m, topic, 0)
 }
 
-func (s *Shard) openSubscription(c *consumer, topics []segment.Destination) (*holder, *link.Error) {
+func (ss *subscriptions) open(c *consumer, topics []segment.Destination) (*holder, *link.Error) {
 	declare := state.Declare{Destination: joinList(topics), Selector: c.Selector, NoLocal: c.NoLocal}
 	if c.Durable != "" {
-		return s.openDurable(c, declare)
+		return ss.openDurable(c, declare)
 	}
 	declare.Kind, declare.Owner = state.Subscriber, fmt.Sprintf("%s/%d", c.conn.instance.name, c.Consumer)
-	if h := s.orphans[declare.Owner]; h != nil {
-		delete(s.orphans, declare.Owner)
+	if h := ss.orphans[declare.Owner]; h != nil {
+		delete(ss.orphans, declare.Owner)
 		return h, nil
 	}
-	return s.newSubscription(declare, c.selector), nil
+	return ss.create(declare, c.selector), nil
 }
 
 func joinList(parts []segment.Destination) segment.Destination {
@@ -91,41 +102,41 @@ func joinList(parts []segment.Destination) segment.Destination {
 	return segment.Destination{Kind: parts[0].Kind, Name: strings.Join(names, ",")}
 }
 
-func (s *Shard) newSubscription(declare state.Declare, compiled *selector.Selector) *holder {
-	h := s.newHolder(declare)
+func (ss *subscriptions) create(declare state.Declare, compiled *selector.Selector) *holder {
+	h := ss.holdings.create(declare)
 	h.selector, h.fresh = compiled, true
-	s.listen(h)
+	ss.listen(h)
 	return h
 }
 
-func (s *Shard) openDurable(c *consumer, declare state.Declare) (*holder, *link.Error) {
+func (ss *subscriptions) openDurable(c *consumer, declare state.Declare) (*holder, *link.Error) {
 	if c.conn.ID == "" {
 		return nil, link.Errorf(link.Unavailable, "the connection is closed")
 	}
 	key := c.conn.durableKey(c.Durable)
-	h := s.durables[key]
+	h := ss.directory.durables[key]
 	if h != nil {
-		if err := s.checkIdleAndOwn(c.conn, h); err != nil {
+		if err := ss.checkIdleAndOwn(c.conn, h); err != nil {
 			return nil, err
 		}
 		if h.Destination != declare.Destination || !sameSelector(h.Selector, declare.Selector) || h.NoLocal != declare.NoLocal {
-			s.dropSubscription(h)
+			ss.drop(h)
 			h = nil
 		}
 	}
 	if h == nil {
-		if len(s.durables) >= MaxDurables {
+		if len(ss.directory.durables) >= MaxDurables {
 			return nil, link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
 		}
-		if s.durableBytes+durableBytes(declare) > MaxDurableBytes {
+		if ss.durableBytes+durableBytes(declare) > MaxDurableBytes {
 			return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in the topics and selectors of durable subscriptions", MaxDurableBytes)
 		}
 		declare.Kind, declare.ClientID, declare.Name, declare.User = state.Durable, key.clientID, key.name, c.conn.User
-		h = s.newSubscription(declare, c.selector)
-		s.durables[key] = h
+		h = ss.create(declare, c.selector)
+		ss.directory.durables[key] = h
 	}
-	if h.OfflineSince = 0; !h.declared || s.config.OfflineDurableTimeout > 0 {
-		s.log.declare(h)
+	if h.OfflineSince = 0; !ss.ledger.IsDeclared(h.Holder) || ss.config.OfflineDurableTimeout > 0 {
+		ss.ledger.Declare(h.Declare)
 	}
 	return h, nil
 }
@@ -135,8 +146,8 @@ func sameSelector(a, b string) bool {
 	return strings.TrimPrefix(a, selector.ConvertStrings) == strings.TrimPrefix(b, selector.ConvertStrings)
 }
 
-func (s *Shard) checkIdleAndOwn(conn *connection, h *holder) *link.Error {
-	if s.config.Users != nil && h.User != "" && h.User != conn.User {
+func (ss *subscriptions) checkIdleAndOwn(conn *connection, h *holder) *link.Error {
+	if ss.config.Users != nil && h.User != "" && h.User != conn.User {
 		return link.Errorf(link.Forbidden, "durable subscription %q of client %q belongs to another user", h.Name, h.ClientID)
 	}
 	if h.consumer() != nil {
@@ -145,28 +156,28 @@ func (s *Shard) checkIdleAndOwn(conn *connection, h *holder) *link.Error {
 	return nil
 }
 
-func (s *Shard) removeDurable(conn *connection, name string) *link.Error {
-	h := s.durables[conn.durableKey(name)]
+func (ss *subscriptions) removeDurable(conn *connection, name string) *link.Error {
+	h := ss.directory.durables[conn.durableKey(name)]
 	if h == nil {
 		return link.Errorf(link.BadDestination, "client %q has no durable subscription %q", conn.ClientID, name)
 	}
-	if err := s.checkIdleAndOwn(conn, h); err != nil {
+	if err := ss.checkIdleAndOwn(conn, h); err != nil {
 		return err
 	}
-	s.dropSubscription(h)
+	ss.drop(h)
 	return nil
 }
 
 // listen makes a subscription receive from the topics that it matches, now and later.
-func (s *Shard) listen(h *holder) {
+func (ss *subscriptions) listen(h *holder) {
 	if h.Kind == state.Durable {
-		s.durableBytes += durableBytes(h.Declare)
+		ss.durableBytes += durableBytes(h.Declare)
 	}
 	parts := h.Destination.Parts()
 	h.wide = len(parts) > 1 || dispatch.IsPattern(h.Destination.Name)
 	for _, part := range parts {
-		s.topicPatterns.Add(part, h)
-		for _, d := range s.directory.Find(part) {
+		ss.directory.topicPatterns.Add(part, h)
+		for _, d := range ss.directory.index.Find(part) {
 			h.join(d)
 		}
 	}
@@ -182,46 +193,26 @@ func (h *holder) join(d *destination) {
 	}
 }
 
-// closeSubscription follows the end of a subscription's consumer.
-func (s *Shard) closeSubscription(h *holder) {
+// close follows the end of a subscription's consumer.
+func (ss *subscriptions) close(h *holder) {
 	if h.Kind == state.Subscriber {
-		s.dropSubscription(h)
-	} else if h.OfflineSince = s.now.UnixMilli(); s.config.OfflineDurableTimeout > 0 {
-		s.log.declare(h)
+		ss.drop(h)
+	} else if h.OfflineSince = ss.now.UnixMilli(); ss.config.OfflineDurableTimeout > 0 {
+		ss.ledger.Declare(h.Declare)
 	}
 }
 
-func (s *Shard) dropSubscription(h *holder) {
+func (ss *subscriptions) drop(h *holder) {
 	for _, part := range h.Destination.Parts() {
-		s.topicPatterns.Remove(part, h)
+		ss.directory.topicPatterns.Remove(part, h)
 	}
 	for d := range h.topics {
 		d.subscribers.Remove(h)
-		d.lastUsed = s.now
+		d.lastUsed = ss.now
 	}
 	if h.Kind == state.Durable {
-		s.durableBytes -= durableBytes(h.Declare)
-		delete(s.durables, durableKey{h.ClientID, h.Name})
+		ss.durableBytes -= durableBytes(h.Declare)
+		delete(ss.directory.durables, durableKey{h.ClientID, h.Name})
 	}
-	s.dropHolder(h)
-}
-
-// maxRemembered bounds a queue's selector cache.
-const maxRemembered = 256
-
-// rememberSelector lets a selector-aware virtual topic's queue go on collecting when its consumer has left.
-func (s *Shard) rememberSelector(d *destination, compiled *selector.Selector) {
-	h, text := d.holder, compiled.String()
-	if !s.config.SelectorCache || slices.Contains(h.Selectors, text) {
-		return
-	}
-	if _, rule, ok := s.config.Routes.Source(d.name); !ok || !rule.SelectorAware {
-		return
-	}
-	drop := max(0, len(h.Selectors)+1-maxRemembered)
-	if s.config.SingleSelectorCache {
-		drop = len(h.Selectors)
-	}
-	h.Selectors, h.remembered = append(slices.Clone(h.Selectors[drop:]), text), append(h.remembered[drop:], compiled)
-	s.log.declare(h)
+	ss.holdings.drop(h)
 }

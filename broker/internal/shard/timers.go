@@ -9,7 +9,8 @@ import (
 type timer struct {
 	when  time.Time
 	run   func()
-	place int // in the heap, from 1
+	queue *timers
+	place int // in the queue, from 1
 }
 
 func (t *timer) isSet() bool { return t.place > 0 }
@@ -40,14 +41,14 @@ func (q *timers) Pop() any {
 
 // set starts a timer, in place of what it waited for before.
 func (q *timers) set(t *timer, when time.Time, run func()) {
-	q.stop(t)
-	t.when, t.run = when, run
+	t.stop()
+	t.when, t.run, t.queue = when, run, q
 	heap.Push(q, t)
 }
 
-func (q *timers) stop(t *timer) {
+func (t *timer) stop() {
 	if t.isSet() {
-		heap.Remove(q, t.place-1)
+		heap.Remove(t.queue, t.place-1)
 	}
 }
 

@@ -6,11 +6,27 @@ import (
 	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
+
+// branches is the prepared XA transactions.
+type branches struct {
+	*turn
+	calls    *calls
+	holdings *holdings
+	ledger   *ledger.Ledger
+	pager    *pager
+	router   *router
+	schedule *schedule
+	settler  *settler
+	shedder  *shedder
+
+	byXID map[string]*branch
+}
 
 // MaxBranches is the limit on prepared XA branches.
 const MaxBranches = 65536
@@ -30,18 +46,18 @@ type lock struct {
 }
 
 // prepare stores the planned messages and locks the consumed ones.
-func (s *Shard) prepare(conn *connection, commit *link.Commit) *link.Error {
-	if s.branches[commit.XID] != nil {
+func (xa *branches) prepare(conn *connection, commit *link.Commit) *link.Error {
+	if xa.byXID[commit.XID] != nil {
 		return link.Errorf(link.BranchState, "transaction %s is already prepared", commit.XID)
 	}
-	if len(s.branches) >= MaxBranches {
+	if len(xa.byXID) >= MaxBranches {
 		return link.Errorf(link.OverLimit, "over the limit of %d prepared transactions", MaxBranches)
 	}
-	if _, err := s.checkSettlements(conn, commit.Settlements); err != nil {
+	if _, err := xa.settler.check(conn, commit.Settlements); err != nil {
 		return err
 	}
-	b := &branch{holder: s.newHolder(state.Declare{Kind: state.Branch, Name: commit.XID, User: conn.User})}
-	s.branches[commit.XID] = b
+	b := &branch{holder: xa.holdings.create(state.Declare{Kind: state.Branch, Name: commit.XID, User: conn.User})}
+	xa.byXID[commit.XID] = b
 	var others []link.Settlement
 	for _, settlement := range commit.Settlements {
 		if settlement.Outcome != link.Consumed {
@@ -51,31 +67,31 @@ func (s *Shard) prepare(conn *connection, commit *link.Commit) *link.Error {
 		c := conn.instance.consumers[settlement.Consumer]
 		for _, ref := range settlement.Refs {
 			if h, slot, ok := c.land(ref); ok {
-				s.letGo(h, &slot)
+				xa.shedder.letGo(h, &slot)
 				h.inFlight++
 				b.locks = append(b.locks, lock{h, slot, c})
 				b.holder.Locked = append(b.holder.Locked, state.Ref{Holder: h.Holder, Number: slot.Number})
 			}
 		}
 	}
-	s.log.declare(b.holder)
-	for _, p := range s.plan.messages {
+	xa.ledger.Declare(b.holder.Declare)
+	for _, p := range xa.router.plan.messages {
 		if !p.repeated {
-			s.keep(p.message, 0, b.holder)
+			xa.holdings.keep(p.message, 0, b.holder)
 		}
 	}
-	s.plan.reset()
+	xa.router.plan.reset()
 	for _, settlement := range others {
-		s.settle(conn.instance.consumers[settlement.Consumer], settlement)
+		xa.settler.settle(conn.instance.consumers[settlement.Consumer], settlement)
 	}
 	return nil
 }
 
-func (s *Shard) restoreBranch(h *holder) {
+func (xa *branches) restore(h *holder) {
 	b := &branch{holder: h}
-	s.branches[h.Name] = b
+	xa.byXID[h.Name] = b
 	for _, ref := range h.Locked {
-		if from := s.holders[ref.Holder]; from != nil {
+		if from := xa.holdings.byID[ref.Holder]; from != nil {
 			if slot, ok := from.cursor.Take(ref.Number); ok {
 				from.inFlight++
 				b.locks = append(b.locks, lock{holder: from, slot: slot})
@@ -85,70 +101,70 @@ func (s *Shard) restoreBranch(h *holder) {
 }
 
 // mayDecide keeps a user from discarding what another has prepared, which could be at any destination.
-func (s *Shard) mayDecide(conn *connection, b *branch) bool {
-	return b.holder.User == conn.User || s.accessOf(conn).Everywhere(auth.Admin)
+func (xa *branches) mayDecide(conn *connection, b *branch) bool {
+	return b.holder.User == conn.User || xa.accessOf(conn).Everywhere(auth.Admin)
 }
 
-func (s *Shard) branchesFor(conn *connection) []string {
-	ids := append([]string{}, slices.Sorted(maps.Keys(s.branches))...)
-	return slices.DeleteFunc(ids, func(id string) bool { return !s.mayDecide(conn, s.branches[id]) })
+func (xa *branches) visibleTo(conn *connection) []string {
+	ids := append([]string{}, slices.Sorted(maps.Keys(xa.byXID))...)
+	return slices.DeleteFunc(ids, func(id string) bool { return !xa.mayDecide(conn, xa.byXID[id]) })
 }
 
-func (s *Shard) decide(c call, decide *link.Decide) {
-	b := s.branches[decide.XID]
+func (xa *branches) decide(c call, decide *link.Decide) {
+	b := xa.byXID[decide.XID]
 	switch {
 	case b == nil:
 		// It may have been decided a moment ago, and that must be durable before anybody hears so.
-		c.conn.awaited = s.log.latest()
-		s.finish(c, link.Errorf(link.UnknownBranch, "transaction %s is not prepared", decide.XID))
-	case !s.mayDecide(c.conn, b):
-		s.finish(c, link.Errorf(link.Forbidden, "transaction %s belongs to another user", decide.XID))
+		xa.ledger.WaitForAll(c.conn.caller)
+		xa.calls.finish(c, link.Errorf(link.UnknownBranch, "transaction %s is not prepared", decide.XID))
+	case !xa.mayDecide(c.conn, b):
+		xa.calls.finish(c, link.Errorf(link.Forbidden, "transaction %s belongs to another user", decide.XID))
 	case decide.Commit:
-		s.postpone(c)
+		c.Postpone()
 		if b.committing = append(b.committing, c); len(b.committing) == 1 {
-			s.log.whenCommitted(b.holder.arriving, func() { s.commitBranch(b) })
+			xa.ledger.WhenConfirmed(b.holder.arriving, func() { xa.commit(b) })
 		}
 	case len(b.committing) > 0:
-		s.finish(c, link.Errorf(link.BranchState, "transaction %s is being committed", decide.XID))
+		xa.calls.finish(c, link.Errorf(link.BranchState, "transaction %s is being committed", decide.XID))
 	default:
-		s.rollBackBranch(b, c.conn)
-		s.finish(c, nil)
+		xa.rollBack(b, c.conn)
+		xa.calls.finish(c, nil)
 	}
 }
 
-func (s *Shard) commitBranch(b *branch) {
-	s.fetchAll(b.holder, b.holder.numbers(false)[0], func(entries []segment.Entry, err *link.Error) {
+func (xa *branches) commit(b *branch) {
+	xa.pager.fetchAll(b.holder, b.holder.numbers(false)[0], func(entries []segment.Entry, err *link.Error) {
 		calls := b.committing
 		b.committing = nil
 		for i := range calls {
-			calls[i] = s.resumed(calls[i])
+			calls[i] = xa.calls.resume(calls[i])
 		}
 		if err == nil {
 			for _, e := range entries {
-				if err := s.planAccepted(e.Message); err != nil {
-					s.noticeAbout(e.Message, slog.LevelWarn, "a prepared message cannot be scheduled, and is delivered at once", "error", err)
-					s.planRoute(e.Message)
+				if err := xa.schedule.planAccepted(e.Message); err != nil {
+					xa.noticeAbout(e.Message, slog.LevelWarn, "a prepared message cannot be scheduled, and is delivered at once", "error", err)
+					xa.router.planRoute(e.Message)
 				}
 			}
-			s.enact(calls[0].conn, s.log.ticket) // if its answer is lost, a failover client repeats the whole branch
+			xa.router.enact(calls[0].conn, xa.ledger.Ticket()) // if its answer is lost, a failover client repeats the whole branch
 			if calls[0].conn.FaultTolerant {
-				s.producers.note(committedBranch(b.holder.Name))
+				xa.ledger.NoteAccepted(committedBranch(b.holder.Name))
 			}
 			for _, l := range b.locks {
 				l.holder.inFlight--
-				s.consume(l.holder, l.slot, "transaction "+b.holder.Name, calls[0].conn)
+				xa.settler.consume(l.holder, l.slot, "transaction "+b.holder.Name, calls[0].conn)
 			}
-			s.endBranch(b)
+			xa.end(b)
 		}
 		for _, c := range calls {
-			s.finish(c, err)
+			xa.calls.finish(c, err)
 		}
 	})
 }
 
-// rollBackBranch leaves the consumed messages with their consumer if its own
+// rollBack leaves the consumed messages with their consumer if its own
 // connection decides, because that client delivers them again from its memory.
-func (s *Shard) rollBackBranch(b *branch, decider *connection) {
+func (xa *branches) rollBack(b *branch, decider *connection) {
 	for _, l := range b.locks {
 		h := l.holder
 		if h.dropped {
@@ -159,13 +175,18 @@ func (s *Shard) rollBackBranch(b *branch, decider *connection) {
 			continue
 		}
 		h.inFlight--
-		s.markSeen(h, []cursors.Slot{l.slot}, "its prepared transaction was rolled back")
-		s.putBack(h, []cursors.Slot{l.slot})
+		xa.settler.markSeen(h, []cursors.Slot{l.slot}, "its prepared transaction was rolled back")
+		xa.holdings.putBack(h, []cursors.Slot{l.slot})
 	}
-	s.endBranch(b)
+	xa.end(b)
 }
 
-func (s *Shard) endBranch(b *branch) {
-	delete(s.branches, b.holder.Name)
-	s.dropHolder(b.holder)
+func (xa *branches) end(b *branch) {
+	delete(xa.byXID, b.holder.Name)
+	xa.holdings.drop(b.holder)
+}
+
+// committedBranch is the id by which the ledger remembers that an XA branch has committed.
+func committedBranch(xid string) segment.MessageID {
+	return segment.MessageID{Producer: "branch " + xid}
 }

@@ -44,18 +44,14 @@ func (s *State) Apply(record Record) {
 	case Progress:
 		r.Holes = slices.Clone(r.Holes)
 		s.Instances[r.Instance] = r
-		if oldest, ok := s.instanceOrder.touch(r.Instance, MaxInstances); ok {
-			delete(s.Instances, oldest)
-		}
+		s.instanceOrder.Add(r.Instance, struct{}{})
 	case Produced:
 		// The name may be part of a message's strings, which a map key would keep alive.
 		name := strings.Clone(r.Producer)
 		if high, known := s.Producers[name]; !known || r.Sequence > high {
 			s.Producers[name] = r.Sequence
 		}
-		if oldest, ok := s.producerOrder.touch(name, MaxProducers); ok {
-			delete(s.Producers, oldest)
-		}
+		s.producerOrder.Add(name, struct{}{})
 	case HandOver:
 		s.HandedOver = true
 	}

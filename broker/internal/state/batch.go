@@ -19,6 +19,8 @@ type Batch struct {
 	// Urgent is set when somebody waits for the commit. An urgent batch with
 	// nothing in it hurries those before it and needs no object of its own.
 	Urgent bool
+	// Pressing is set, with Urgent, when somebody waits for the bucket itself, and a standby's word would not do.
+	Pressing bool
 }
 
 // Read asks for stored messages. It sees every committed batch, and waits for

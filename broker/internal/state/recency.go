@@ -1,51 +1,37 @@
 package state
 
 import (
-	"container/list"
 	"iter"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
-// recency orders names by when they were last written. The zero value is empty.
-type recency struct {
-	order  *list.List // oldest first
-	places map[string]*list.Element
+// recency orders the names in a map by when they were last written, and deletes the oldest past a limit.
+type recency = *simplelru.LRU[string, struct{}]
+
+func newRecency[V any](of map[string]V, limit int) recency {
+	r, _ := simplelru.NewLRU(limit, func(name string, _ struct{}) { delete(of, name) }) // the limit is valid
+	return r
 }
 
-// touch makes a name the newest, and gives up the oldest if there are more than limit.
-func (r *recency) touch(name string, limit int) (oldest string, evicted bool) {
-	if place := r.places[name]; place != nil {
-		r.order.MoveToBack(place)
-		return "", false
-	}
-	if r.order == nil {
-		r.order, r.places = list.New(), map[string]*list.Element{}
-	}
-	if r.places[name] = r.order.PushBack(name); r.order.Len() <= limit {
-		return "", false
-	}
-	oldest, _ = r.order.Remove(r.order.Front()).(string)
-	delete(r.places, oldest)
-	return oldest, true
-}
-
-// all yields the names, oldest first.
-func (r *recency) all() iter.Seq[string] {
-	return func(yield func(string) bool) {
-		if r.order == nil {
-			return
-		}
-		for place := r.order.Front(); place != nil; place = place.Next() {
-			if name, _ := place.Value.(string); !yield(name) {
+// InstancesByAge yields each instance's progress, the least recently written first.
+func (s *State) InstancesByAge() iter.Seq[Progress] {
+	return func(yield func(Progress) bool) {
+		for _, name := range s.instanceOrder.Keys() {
+			if !yield(s.Instances[name]) {
 				return
 			}
 		}
 	}
 }
 
-func (r *recency) clone() recency {
-	var c recency
-	for name := range r.all() {
-		c.touch(name, len(r.places))
+// ProducersByAge yields each producer's highest sequence, the least recently written first.
+func (s *State) ProducersByAge() iter.Seq[Produced] {
+	return func(yield func(Produced) bool) {
+		for _, name := range s.producerOrder.Keys() {
+			if !yield(Produced{name, s.Producers[name]}) {
+				return
+			}
+		}
 	}
-	return c
 }

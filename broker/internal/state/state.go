@@ -38,7 +38,9 @@ type Holder struct {
 
 // New returns the state of an empty store.
 func New() *State {
-	return &State{Holders: map[HolderID]*Holder{}, Instances: map[string]Progress{}, Producers: map[string]int64{}}
+	s := &State{Holders: map[HolderID]*Holder{}, Instances: map[string]Progress{}, Producers: map[string]int64{}}
+	s.instanceOrder, s.producerOrder = newRecency(s.Instances, MaxInstances), newRecency(s.Producers, MaxProducers)
+	return s
 }
 
 // Clone returns a copy that shares nothing that either side may change.
@@ -48,12 +50,12 @@ func (s *State) Clone() *State {
 	for id, h := range s.Holders {
 		c.Holders[id] = h.clone()
 	}
-	for name, progress := range s.Instances {
-		progress.Holes = slices.Clone(progress.Holes)
-		c.Instances[name] = progress
+	for progress := range s.InstancesByAge() {
+		c.Apply(progress)
 	}
-	maps.Copy(c.Producers, s.Producers)
-	c.instanceOrder, c.producerOrder = s.instanceOrder.clone(), s.producerOrder.clone()
+	for produced := range s.ProducersByAge() {
+		c.Apply(produced)
+	}
 	return c
 }
 

@@ -18,11 +18,11 @@ func AppendState(b []byte, s *State) []byte {
 		b = appendLanes(appendLanes(appendDeclare(b, h.Declare), &h.Kept), &h.Paged)
 		rest = h.appendDetails(rest)
 	}
-	for name := range s.instanceOrder.all() {
-		rest = append(rest, s.Instances[name])
+	for progress := range s.InstancesByAge() {
+		rest = append(rest, progress)
 	}
-	for name := range s.producerOrder.all() {
-		rest = append(rest, Produced{name, s.Producers[name]})
+	for produced := range s.ProducersByAge() {
+		rest = append(rest, produced)
 	}
 	if s.HandedOver {
 		rest = append(rest, HandOver{})

@@ -8,10 +8,25 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/segment"
 )
+
+// scheduleOrders runs what clients ask of the scheduler, one order after another and each in steps.
+type scheduleOrders struct {
+	*turn
+	destinations *destinations
+	directory    *directory
+	holdings     *holdings
+	ledger       *ledger.Ledger
+	pager        *pager
+	router       *router
+	schedule     *schedule
+
+	waiting []*scheduleOrder
+}
 
 // The properties of a message to ActiveMQ.Scheduler.Management.
 const (
@@ -25,7 +40,7 @@ const (
 	browseBackOff     = 50 * time.Millisecond
 )
 
-// scheduleOrder is a client's BROWSE, REMOVE or REMOVEALL. Orders run one after another, each in steps.
+// scheduleOrder is a client's BROWSE, REMOVE or REMOVEALL.
 type scheduleOrder struct {
 	operate.Access
 	replyTo    segment.Destination // of a browse
@@ -35,15 +50,15 @@ type scheduleOrder struct {
 	timer      timer
 }
 
-// planScheduleOrder checks a message to the scheduler's topic, and adds it to the plan.
-func (s *Shard) planScheduleOrder(conn *connection, m *segment.Message) *link.Error {
-	if err := s.authorize(conn, auth.Admin, m.Destination); err != nil {
+// plan checks a message to the scheduler's topic, and adds it to the plan.
+func (so *scheduleOrders) plan(conn *connection, m *segment.Message) *link.Error {
+	if err := so.authorize(conn, auth.Admin, m.Destination); err != nil {
 		return err
 	}
-	if len(s.schedule.orders) >= maxScheduleOrders {
+	if len(so.waiting) >= maxScheduleOrders {
 		return link.Errorf(link.OverLimit, "over the limit of %d requests that wait for the scheduler", maxScheduleOrders)
 	}
-	order := &scheduleOrder{Access: s.accessOf(conn), end: math.MaxInt64}
+	order := &scheduleOrder{Access: so.accessOf(conn), end: math.MaxInt64}
 	for _, bound := range []struct {
 		name string
 		into *int64
@@ -60,7 +75,7 @@ func (s *Shard) planScheduleOrder(conn *connection, m *segment.Message) *link.Er
 		if order.replyTo = m.ReplyTo; m.ReplyTo.IsZero() {
 			return link.Errorf(link.Invalid, "BROWSE needs a destination to reply to")
 		}
-		if err := s.openForSending(conn, m.ReplyTo); err != nil {
+		if err := so.destinations.openForSending(conn, m.ReplyTo); err != nil {
 			return err
 		}
 	case "REMOVE":
@@ -72,30 +87,29 @@ func (s *Shard) planScheduleOrder(conn *connection, m *segment.Message) *link.Er
 	default:
 		return link.Errorf(link.Invalid, "%s is %.100q, and must be BROWSE, REMOVE or REMOVEALL", actionProperty, action)
 	}
-	first := len(s.plan.stops)
-	s.plan.messages = append(s.plan.messages, planned{message: m, first: first, end: first, order: order})
+	so.router.planInstead(m, func() { so.take(order) })
 	return nil
 }
 
-func (s *Shard) takeScheduleOrder(order *scheduleOrder) {
-	if h := s.schedule.holder; h != nil {
-		order.rest = span{holder: h, through: s.lastNumber}
-		if s.schedule.orders = append(s.schedule.orders, order); len(s.schedule.orders) == 1 {
-			s.planOrderStep(0)
+func (so *scheduleOrders) take(order *scheduleOrder) {
+	if h := so.directory.schedule; h != nil {
+		order.rest = span{holder: h, through: so.holdings.lastNumber}
+		if so.waiting = append(so.waiting, order); len(so.waiting) == 1 {
+			so.planStep(0)
 		}
 	}
 }
 
-// planOrderStep goes on with the first order, once the jobs before it and the last step have committed.
-func (s *Shard) planOrderStep(pause time.Duration) {
-	if orders := s.schedule.orders; len(orders) > 0 {
-		s.log.whenCommitted(s.log.latest(), func() {
-			s.timers.set(&orders[0].timer, s.now.Add(pause), func() { s.orderStep(orders[0]) })
+// planStep goes on with the first order, once the jobs before it and the last step have committed.
+func (so *scheduleOrders) planStep(pause time.Duration) {
+	if orders := so.waiting; len(orders) > 0 {
+		so.ledger.WhenConfirmed(so.ledger.Latest(), func() {
+			so.timers.set(&orders[0].timer, so.now.Add(pause), func() { so.step(orders[0]) })
 		})
 	}
 }
 
-func (s *Shard) orderStep(order *scheduleOrder) {
+func (so *scheduleOrders) step(order *scheduleOrder) {
 	right := auth.Admin
 	if !order.replyTo.IsZero() {
 		right = auth.Read
@@ -103,44 +117,44 @@ func (s *Shard) orderStep(order *scheduleOrder) {
 	v := sieve{headers: func(m *segment.Message) bool {
 		return (order.jobID == "" || m.ID.String() == order.jobID) && order.Has(right, m.Destination)
 	}}
-	s.scan(order.rest, sieveCount, v, func(entries []segment.Entry, rest span, err *link.Error) {
+	so.pager.scan(order.rest, sieveCount, v, func(entries []segment.Entry, rest span, err *link.Error) {
 		var pause time.Duration
-		h, jobs := rest.holder, s.jobsOf(entries)
+		h, jobs := rest.holder, so.schedule.jobsOf(entries)
 		for _, e := range entries {
 			if _, waits := h.cursor.Get(e.Number); !waits || jobs[e.Number].Due < order.start || jobs[e.Number].Due > order.end {
 				continue
 			}
 			if order.replyTo.IsZero() {
-				s.remove(h, e.Number, e.Message, order.User)
-			} else if blocked := s.showJob(e.Message, order.replyTo); blocked != nil {
+				so.holdings.remove(h, e.Number, e.Message, order.User)
+			} else if blocked := so.showJob(e.Message, order.replyTo); blocked != nil {
 				if rest.after, pause = e.Number-1, browseBackOff; blocked.limit != StoreBacklog {
 					err = errNoSpace(blocked.destination, blocked.limit)
 				}
 				break
 			}
 		}
-		s.dropIdleJobs(h)
+		so.schedule.dropIdleJobs(h)
 		if err != nil {
-			s.notice(slog.LevelWarn, "a request to the scheduler ends early", "error", err)
+			so.notice(slog.LevelWarn, "a request to the scheduler ends early", "error", err)
 		}
 		if order.rest = rest; err != nil || rest.isEmpty() {
-			s.schedule.orders = s.schedule.orders[1:]
+			so.waiting = so.waiting[1:]
 		}
-		s.planOrderStep(pause)
+		so.planStep(pause)
 	})
 }
 
 // showJob sends a browser a copy of a scheduled message, unless flow control is in the way.
-func (s *Shard) showJob(m *segment.Message, to segment.Destination) *obstacle {
-	defer s.plan.reset()
+func (so *scheduleOrders) showJob(m *segment.Message, to segment.Destination) *obstacle {
+	defer so.router.plan.reset()
 	shown := *m
-	shown.ID, shown.Destination, shown.Original = s.newMessageID(), to, m.Destination
+	shown.ID, shown.Destination, shown.Original = so.newMessageID(), to, m.Destination
 	shown.Persistent, shown.Expiration, shown.Trace = false, 0, segment.Trace{}
 	shown.Properties = m.Properties.With(jobIDProperty, segment.StringValue(m.ID.String()))
-	s.planRoute(&shown)
-	blocked := s.obstacleToPlan()
+	so.router.planRoute(&shown)
+	blocked := so.router.obstacleToPlan()
 	if blocked == nil {
-		s.enact(nil, 0)
+		so.router.enact(nil, 0)
 	}
 	return blocked
 }

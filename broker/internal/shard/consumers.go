@@ -1,0 +1,287 @@
+package shard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+	"github.com/weirmq/weirmq/selector"
+)
+
+// consumers starts, resumes and ends consumers.
+type consumers struct {
+	*turn
+	advisor       *advisor
+	agenda        *agenda
+	attachments   *attachments
+	browsers      *browsers
+	calls         *calls
+	destinations  *destinations
+	directory     *directory
+	histories     *histories
+	holdings      *holdings
+	ledger        *ledger.Ledger
+	settler       *settler
+	subscriptions *subscriptions
+}
+
+// A pull whose time is up is given pullPatience more for a message that is on its way from the store.
+const (
+	pullPatience = 2 * time.Second
+	pullRecheck  = 5 * time.Millisecond
+)
+
+func (co *consumers) flushed(conn *connection, bytes int) {
+	if conn.unflushed -= bytes; conn.unflushed < link.Window {
+		for _, c := range conn.throttled {
+			c.throttled = false
+			co.agenda.feed(c)
+		}
+		conn.throttled = nil
+	}
+}
+
+func (co *consumers) subscribe(call call, command *link.Subscribe) {
+	c, err := co.create(call.conn, command)
+	if err != nil {
+		co.calls.finish(call, err)
+		return
+	}
+	if err = co.authorizeAll(c); err == nil && c.Browser {
+		co.browsers.start(c, link.Ref{})
+	} else if err == nil {
+		err = co.attach(c)
+	}
+	if err != nil {
+		co.detach(c)
+		co.remove(c)
+		co.calls.finish(call, err)
+		return
+	}
+	co.destinations.declareQueues(c.parts)
+	if h := c.subscription; h != nil && h.fresh {
+		h.fresh = false
+		co.advisor.replay(h, c.parts)
+		co.histories.replay(c)
+	}
+	co.advisor.consumer(c, false)
+	co.calls.finish(call, nil)
+	co.ledger.WhenConfirmed(call.conn.caller.Awaited(), func() {
+		c.admitted = true
+		co.agenda.feed(c)
+	})
+}
+
+func (co *consumers) create(conn *connection, command *link.Subscribe) (*consumer, *link.Error) {
+	parts, err := split(command.Destination)
+	if err != nil {
+		return nil, err
+	}
+	compiled, invalid := selector.Compile(command.Selector)
+	if invalid != nil {
+		return nil, link.Errorf(link.BadSelector, "%v", invalid)
+	}
+	c := &consumer{Subscribe: command, conn: conn, parts: parts, selector: compiled,
+		prefetch: command.Prefetch, attachments: map[state.HolderID]*attachment{}}
+	if command.DefaultPrefetch {
+		c.prefetch = cmp.Or(co.policyPrefetch(c), c.prefetch)
+	}
+	conn.consumers[c.Consumer], conn.instance.consumers[c.Consumer] = c, c
+	return c, nil
+}
+
+func (co *consumers) policyPrefetch(c *consumer) int {
+	switch p := co.config.PolicyFor(c.parts[0]); {
+	case c.Browser:
+		return p.BrowserPrefetch
+	case c.parts[0].Kind.IsQueue():
+		return p.QueuePrefetch
+	case c.Durable != "":
+		return p.DurablePrefetch
+	default:
+		return p.TopicPrefetch
+	}
+}
+
+func (co *consumers) authorizeAll(c *consumer) *link.Error {
+	for _, part := range c.parts {
+		if d := co.directory.byName[part]; d != nil && part.Kind.IsTemporary() && d.owner != c.conn {
+			return link.Errorf(link.Forbidden, "temporary destination %s belongs to another connection", part)
+		}
+		if err := co.authorizeSource(c.conn, part); err != nil {
+			return err
+		}
+		if c.Durable != "" && part.Kind != segment.Topic {
+			return link.Errorf(link.BadDestination, "a durable subscription needs a topic, and %s is none", part)
+		}
+	}
+	return co.destinations.open(c.conn, auth.Read, c.parts)
+}
+
+func (co *consumers) attach(c *consumer) *link.Error {
+	var topics []segment.Destination
+	for _, part := range c.parts {
+		if !dispatch.IsPattern(part.Name) && !isAdvisory(part) {
+			_, _ = co.destinations.ensure(part) // after a crash; should it fail, the consumer waits for it to exist
+		}
+		if !part.Kind.IsQueue() {
+			topics = append(topics, part)
+			continue
+		}
+		co.directory.queuePatterns.Add(part, c)
+		for _, d := range co.directory.index.Find(part) {
+			co.attachments.attachToQueue(c, d)
+		}
+		if maker := co.directory.byName[part]; maker != nil {
+			co.attachments.attachToQueue(c, maker)
+		}
+	}
+	if len(topics) == 0 {
+		return nil
+	}
+	h, err := co.subscriptions.open(c, topics)
+	if err == nil {
+		if c.subscription = h; h.NoLocal {
+			h.local = c.conn
+		}
+		co.attachments.attach(c, h)
+	}
+	return err
+}
+
+func (co *consumers) detach(c *consumer) {
+	c.stopped, c.pulling, c.browse, c.starved = true, false, nil, nil
+	c.pullEnds.stop()
+	for _, part := range c.parts {
+		co.directory.queuePatterns.Remove(part, c)
+	}
+	for _, a := range inOrder(c.attachments) {
+		co.attachments.detach(a)
+	}
+}
+
+// stop ends a consumer's deliveries, and with them its subscription unless that is durable.
+func (co *consumers) stop(c *consumer) {
+	if c.stopped {
+		return
+	}
+	co.detach(c)
+	if c.subscription != nil {
+		co.subscriptions.close(c.subscription)
+	}
+	co.advisor.consumer(c, true)
+}
+
+// remove forgets a stopped consumer. What it still has returns as seen.
+func (co *consumers) remove(c *consumer) {
+	for _, a := range inOrder(c.attachments) {
+		co.settler.giveBack(a, func(uint64) (bool, bool) { return true, true })
+		a.holder.leavers = slices.DeleteFunc(a.holder.leavers, func(k *attachment) bool { return k == a })
+	}
+	c.attachments = nil
+	delete(c.conn.consumers, c.Consumer)
+	delete(c.conn.instance.consumers, c.Consumer)
+}
+
+func (co *consumers) unsubscribe(c *consumer, seen, keep []link.Ref) {
+	if c == nil {
+		return
+	}
+	co.stop(c)
+	wasSeen, isKept := refSet(seen), refSet(keep)
+	for _, a := range inOrder(c.attachments) {
+		co.settler.giveBack(a, func(number uint64) (bool, bool) {
+			ref := state.Ref{Holder: a.holder.Holder, Number: number}
+			return !isKept[ref], wasSeen[ref]
+		})
+	}
+	if len(keep) == 0 {
+		co.remove(c)
+	}
+}
+
+func refSet(refs []link.Ref) map[state.Ref]bool {
+	set := make(map[state.Ref]bool, len(refs))
+	for _, ref := range refs {
+		set[state.Ref{Holder: ref.Holder, Number: ref.Number}] = true
+	}
+	return set
+}
+
+func (co *consumers) pull(c *consumer, timeout time.Duration) {
+	if c.stopped {
+		return
+	}
+	c.pulling = true
+	co.agenda.feed(c)
+	c.pullEnds.stop()
+	if timeout != 0 && !c.Browser {
+		deadline := co.now.Add(max(timeout, 0))
+		co.timers.set(&c.pullEnds, deadline, func() { co.endPull(c, deadline.Add(pullPatience)) })
+	}
+}
+
+func (co *consumers) endPull(c *consumer, latest time.Time) {
+	expecting := !c.admitted
+	for _, a := range c.attachments {
+		h := a.holder
+		expecting = expecting || h.reading || h.awake || h.horizon.promised > h.horizon.committed
+	}
+	if expecting && co.now.Before(latest) || !c.admitted {
+		co.timers.set(&c.pullEnds, co.now.Add(pullRecheck), func() { co.endPull(c, latest) })
+		return
+	}
+	c.send(link.Delivery{})
+}
+
+func (co *consumers) resume(conn *connection, r link.ResumedConsumer) *link.Error {
+	c, err := co.create(conn, r.Subscribe)
+	if err != nil {
+		return err
+	}
+	c.charged, c.admitted, c.stopped = r.Charged, true, r.Stopped
+	switch {
+	case c.Browser:
+		if !c.stopped && len(r.Unsettled) > 0 {
+			co.browsers.start(c, r.Unsettled[0])
+		}
+		return nil
+	case c.stopped:
+	default:
+		if err := co.attach(c); err != nil {
+			return err
+		}
+	}
+	for _, ref := range r.Unsettled {
+		co.retake(c, ref)
+	}
+	for _, group := range r.Groups {
+		if a := c.attachments[group.Holder]; a != nil && !c.stopped {
+			a.takeGroup(group.ID)
+		}
+	}
+	for _, a := range c.attachments {
+		if r.Active && !c.stopped && a.isExclusive() && !a.holder.exclusive.outranks(a) {
+			a.holder.exclusive = a
+		}
+	}
+	return nil
+}
+
+// retake takes a message that a consumer already has out of its holder, unless it has gone to somebody else.
+func (co *consumers) retake(c *consumer, ref link.Ref) {
+	h := co.holdings.byID[ref.Holder]
+	if h == nil {
+		return
+	}
+	if slot, ok := h.cursor.Take(ref.Number); ok {
+		c.attachmentTo(h).flights.Add(slot.Number, slot)
+		h.inFlight++
+	}
+}

@@ -1,0 +1,233 @@
+package shard
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/ledger"
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// destinations makes and ends queues and topics.
+type destinations struct {
+	*turn
+	advisor       *advisor
+	attachments   *attachments
+	directory     *directory
+	holdings      *holdings
+	ledger        *ledger.Ledger
+	memory        *memory
+	subscriptions *subscriptions
+
+	crowdedAt time.Time // when idle topics were last removed to make room
+}
+
+// makeRoom enforces the limit, after removing the topics that have nothing to lose.
+func (ds *destinations) makeRoom() *link.Error {
+	if len(ds.directory.byName) >= MaxDestinations && ds.now.Sub(ds.crowdedAt) >= time.Second {
+		ds.crowdedAt = ds.now
+		for _, h := range inOrder(ds.holdings.byID) {
+			if d := h.destination; d != nil && d.name.Kind == segment.Topic && d.lastUsed.Before(ds.now) && d.history.Size() == 0 && d.isIdle() {
+				ds.remove(d)
+			}
+		}
+	}
+	if len(ds.directory.byName) >= MaxDestinations {
+		return link.Errorf(link.OverLimit, "over the limit of %d destinations", MaxDestinations)
+	}
+	return nil
+}
+
+func (ds *destinations) configure(d *destination) { d.direct = ds.config.Routes.IsDirect(d.name) }
+
+// open checks a right to each part of a destination, and creates the parts that are missing.
+func (ds *destinations) open(conn *connection, right auth.Right, parts []segment.Destination) *link.Error {
+	var missing []segment.Destination
+	for _, part := range parts {
+		if err := ds.authorize(conn, right, part); err != nil {
+			return err
+		}
+		if ds.directory.byName[part] != nil || isAdvisory(part) || dispatch.IsPattern(part.Name) && (right == auth.Write || !ds.mayMakeQueues(conn, part)) {
+			continue
+		}
+		if part.Kind.IsTemporary() {
+			return link.Errorf(link.BadDestination, "temporary destination %s does not exist", part)
+		}
+		if err := ds.authorize(conn, auth.Admin, part); err != nil {
+			return err
+		}
+		missing = append(missing, part)
+	}
+	for _, part := range missing {
+		if _, err := ds.ensure(part); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// mayMakeQueues reports whether a connection's pattern is to create the queues of virtual topics from now on.
+func (ds *destinations) mayMakeQueues(conn *connection, pattern segment.Destination) bool {
+	topics, _, _ := ds.config.Routes.Source(pattern)
+	return ds.config.Routes.IsStanding(pattern) && ds.authorize(conn, auth.Admin, pattern) == nil && ds.authorize(conn, auth.Read, topics) == nil
+}
+
+func (ds *destinations) openForSending(conn *connection, list segment.Destination) *link.Error {
+	if ds.directory.byName[list] != nil {
+		return ds.authorize(conn, auth.Write, list)
+	}
+	parts, err := split(list)
+	if err != nil {
+		return err
+	}
+	return ds.open(conn, auth.Write, parts)
+}
+
+// ensure returns a lasting destination, which it creates if need be.
+func (ds *destinations) ensure(name segment.Destination) (*destination, *link.Error) {
+	if d := ds.directory.byName[name]; d != nil {
+		return d, nil
+	}
+	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && !ds.config.Routes.IsStanding(name) {
+		return nil, link.Errorf(link.BadDestination, "destination %s does not exist", name)
+	}
+	if err := ds.makeRoom(); err != nil {
+		return nil, err
+	}
+	name.Name = strings.Clone(name.Name)
+	h := ds.holdings.create(state.Declare{Kind: state.Destination, Destination: name})
+	ds.ledger.DeclareLazily(h.Holder)
+	return ds.add(h), nil
+}
+
+func (ds *destinations) add(h *holder) *destination {
+	d := &destination{name: h.Destination, holder: h, lastUsed: ds.now}
+	h.destination = d
+	ds.configure(d)
+	ds.directory.byName[d.name] = d
+	ds.directory.indexFor(d).Add(d.name, d)
+	for _, c := range ds.directory.queuePatterns.Find(d.name) {
+		if !dispatch.IsPattern(d.name.Name) || slices.Contains(c.parts, d.name) {
+			ds.attachments.attachToQueue(c, d)
+		}
+	}
+	for _, subscription := range ds.directory.topicPatterns.Find(d.name) {
+		subscription.join(d)
+	}
+	ds.advisor.destination(d, false)
+	return d
+}
+
+// remove ends a destination with its messages. Consumers that remain wait for it to exist again.
+func (ds *destinations) remove(d *destination) {
+	for _, a := range slices.Clone(d.holder.consumers.Members()) {
+		ds.attachments.detach(a)
+	}
+	for _, h := range d.subscribers.Members() {
+		delete(h.topics, d)
+	}
+	if d.owner != nil {
+		delete(d.owner.temporary, d.name.String())
+	}
+	ds.memory.historyBytes -= d.history.Size()
+	ds.holdings.drop(d.holder)
+	delete(ds.directory.byName, d.name)
+	ds.directory.indexFor(d).Remove(d.name, d)
+	ds.advisor.destination(d, true)
+}
+
+func (ds *destinations) create(conn *connection, list segment.Destination) *link.Error {
+	parts, err := split(list)
+	if err != nil {
+		return err
+	}
+	if !list.Kind.IsTemporary() {
+		if err := ds.open(conn, auth.Admin, parts); err != nil {
+			return err
+		}
+		ds.declareQueues(parts)
+		return nil
+	}
+	if err := ds.authorize(conn, auth.Admin, list); err != nil {
+		return err
+	}
+	d := ds.directory.byName[list]
+	// With a further colon allowed, a connection named "ID" could take the names of all others.
+	own, named := strings.CutPrefix(list.Name, conn.ID+":")
+	if !named || strings.Contains(own, ":") || parts[0] != list || d != nil && d.holder.Owner != conn.ID {
+		return link.Errorf(link.Forbidden, "temporary destination %s is not named after this connection", list)
+	}
+	if d == nil {
+		if err := ds.makeRoom(); err != nil {
+			return err
+		}
+	}
+	ds.ownTemporary(conn, list)
+	return nil
+}
+
+// declareQueues makes the existence of queues durable, since a virtual topic only feeds those that exist.
+func (ds *destinations) declareQueues(names []segment.Destination) {
+	for _, name := range names {
+		if d := ds.directory.byName[name]; d != nil && name.Kind == segment.Queue && !ds.ledger.IsDeclared(d.holder.Holder) {
+			ds.ledger.Declare(d.holder.Declare)
+		}
+	}
+}
+
+func (ds *destinations) delete(conn *connection, list segment.Destination) *link.Error {
+	parts, err := split(list)
+	if err != nil {
+		return err
+	}
+	var doomed []*destination
+	for _, part := range parts {
+		if err := ds.authorize(conn, auth.Admin, part); err != nil {
+			return err
+		}
+		for _, maker := range ds.directory.queueMakers.Find(part) { // or it would bring the queues back
+			if !maker.hasOwnConsumers() && ds.authorize(conn, auth.Admin, maker.name) == nil {
+				doomed = append(doomed, maker)
+			}
+		}
+		for _, d := range ds.directory.index.Find(part) {
+			if d.name.Kind.IsTemporary() && d.owner != conn {
+				return link.Errorf(link.Forbidden, "temporary destination %s belongs to another connection", d.name)
+			}
+			if d.hasOwnConsumers() {
+				return link.Errorf(link.Invalid, "destination %s still has an active consumer", d.name)
+			}
+			doomed = append(doomed, d)
+		}
+	}
+	for _, d := range doomed {
+		ds.destroy(d)
+	}
+	return nil
+}
+
+// destroy removes a destination together with the idle durable subscriptions that name it.
+func (ds *destinations) destroy(d *destination) {
+	if d.holder.dropped {
+		return
+	}
+	for _, h := range slices.Clone(d.subscribers.Members()) {
+		if h.Kind == state.Durable && !h.wide {
+			ds.subscriptions.drop(h)
+		}
+	}
+	ds.remove(d)
+}
+
+func (ds *destinations) ownTemporary(conn *connection, name segment.Destination) {
+	d := ds.directory.byName[name]
+	if d == nil {
+		d = ds.add(ds.holdings.create(state.Declare{Kind: state.Destination, Destination: name, Owner: conn.ID}))
+	}
+	d.owner, conn.temporary[name.String()] = conn, d
+}

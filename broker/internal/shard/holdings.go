@@ -1,0 +1,159 @@
+package shard
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
+	"github.com/weirmq/weirmq/broker/internal/ledger"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// holdings is all holders, and the only way for a message into or out of one.
+type holdings struct {
+	*turn
+	agenda      *agenda
+	attachments *attachments
+	ledger      *ledger.Ledger
+	memory      *memory
+
+	byID       map[state.HolderID]*holder
+	lastNumber uint64 // for messages and holders alike
+	arrivals   arrivals
+}
+
+// purge ends all of a holder's waiting messages, and returns how many they were.
+func (hs *holdings) purge(h *holder) int {
+	count := h.cursor.Len()
+	for _, numbers := range h.numbers(false) {
+		for number := range roaring64.Values(numbers) {
+			slot, _ := h.cursor.Take(number)
+			hs.forget(h, slot)
+		}
+	}
+	return count
+}
+
+func (hs *holdings) create(declare state.Declare) *holder {
+	declare.Holder = state.HolderID(hs.newNumber())
+	h := hs.add(declare)
+	hs.ledger.Introduce(&h.Declare)
+	return h
+}
+
+func (hs *holdings) add(declare state.Declare) *holder {
+	h := &holder{Declare: declare, cursor: cursors.New(&hs.memory.Memory)}
+	hs.byID[h.Holder] = h
+	hs.configure(h)
+	return h
+}
+
+func (hs *holdings) configure(h *holder) {
+	p := hs.config.PolicyFor(h.Destination)
+	h.policy, h.groups.Buckets, h.lastRoute = p, p.GroupBuckets, lastRoute{}
+	h.pinned, h.storeless = p.ProducerFlowControl && h.isVM(), hs.config.NonPersistent
+	hs.attachments.rank(h)
+}
+
+// drop ends a holder that has no consumers, with all its messages.
+func (hs *holdings) drop(h *holder) {
+	for _, a := range h.leavers {
+		for _, slot := range a.flights.All() {
+			h.cursor.Release(slot)
+		}
+		delete(a.consumer.attachments, h.Holder)
+	}
+	h.dropped, h.leavers = true, nil
+	h.cursor.Clear()
+	hs.memory.pagedBytes -= h.pagedBytes
+	h.paged, h.pagedBytes = nil, 0
+	h.expiry.timer.stop()
+	h.startTimer.stop()
+	delete(hs.byID, h.Holder)
+	hs.ledger.Drop(h.Holder)
+}
+
+// forget ends a message that was taken out of the cursor.
+func (hs *holdings) forget(h *holder, slot cursors.Slot) {
+	h.cursor.Release(&slot)
+	if h.dropped {
+		return
+	}
+	if len(h.counts) > 0 {
+		delete(h.counts, slot.Number)
+	}
+	if slot.Stored {
+		delete(h.headersOnly, slot.Number)
+		hs.ledger.Lose(h.Holder, slot.Number)
+		hs.unpage(h, slot.Number)
+	}
+}
+
+// unpage follows the end of a message that may have been paged out. Sizes are not kept, so it frees the average.
+func (hs *holdings) unpage(h *holder, number uint64) {
+	if h.paged == nil || !h.paged.CheckedRemove(number) {
+		return
+	}
+	share := h.pagedBytes / max(h.pagedCount, 1)
+	h.pagedCount, h.pagedBytes = max(h.pagedCount-1, 0), h.pagedBytes-share
+	hs.memory.pagedBytes -= share
+	if h.paged.IsEmpty() {
+		hs.memory.pagedBytes -= h.pagedBytes
+		h.paged, h.pagedCount, h.pagedBytes = nil, 0, 0
+	}
+}
+
+// remove ends a waiting message on a user's order. Its headers are nil if they are not at hand.
+func (hs *holdings) remove(h *holder, number uint64, headers *segment.Message, user string) {
+	if headers != nil && headers.Trace.Sampled() {
+		hs.trace(telemetry.Move, headers, h.source(headers), time.Time{}, telemetry.ReasonKey.String(byUser("deleted", user)))
+	}
+	slot, _ := h.cursor.Take(number)
+	hs.forget(h, slot)
+	hs.agenda.wake(h) // a consumer may have stood at it
+}
+
+func byUser(done, user string) string { return done + " by " + cmp.Or(user, "an operator") }
+
+func (hs *holdings) countDeliveries(h *holder, number uint64, m *segment.Message, count uint32) {
+	if count > 0 {
+		if h.setDeliveries(number, count); h.keepsDurably(m) {
+			hs.ledger.Record(state.Redelivered{Holder: h.Holder, Count: count, Numbers: []uint64{number}})
+		}
+	}
+}
+
+// putBack makes messages, which must ascend, wait again in their old places.
+func (hs *holdings) putBack(h *holder, slots []cursors.Slot) {
+	if len(slots) == 0 {
+		return
+	}
+	h.cursor.PutBack(slots...)
+	for _, slot := range slots {
+		if slot.Item != nil {
+			hs.agenda.watchExpiry(h, slot.Item.Message.Expiration)
+			h.oldest = min(h.oldest, slot.Item.Since.UnixMilli())
+		} else {
+			delete(h.headersOnly, slot.Number)
+			hs.agenda.watchExpiry(h, hs.now.Add(firstExpiryScan).UnixMilli())
+		}
+	}
+	// Only a consumer that wants one of them has to go back, and see the backlog behind it again.
+	for _, a := range h.consumers.Members() {
+		for _, slot := range slots {
+			if position := &a.positions[slot.Lane]; *position > slot.Number && (slot.Item == nil || a.wants(slot)) {
+				*position = slot.Number
+			}
+		}
+	}
+	hs.agenda.wake(h)
+}
+
+func (hs *holdings) newNumber() uint64 {
+	hs.lastNumber++
+	return hs.lastNumber
+}

@@ -1,0 +1,116 @@
+package shard
+
+import (
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/ledger"
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// intake runs clients' sends and transactions.
+type intake struct {
+	*turn
+	branches     *branches
+	calls        *calls
+	destinations *destinations
+	ledger       *ledger.Ledger
+	router       *router
+	schedule     *schedule
+	orders       *scheduleOrders
+	settler      *settler
+}
+
+// planSend adds a client's message to the plan.
+func (it *intake) planSend(conn *connection, m *segment.Message, mayRepeat bool) *link.Error {
+	if mayRepeat && m.Persistent && it.ledger.HasAccepted(m.ID) {
+		it.router.plan.messages = append(it.router.plan.messages, planned{message: m, repeated: true})
+		return nil
+	}
+	if m.Destination == schedulerManagement && it.config.Scheduler {
+		return it.orders.plan(conn, m)
+	}
+	if err := it.destinations.openForSending(conn, m.Destination); err != nil {
+		return err
+	}
+	return it.schedule.planAccepted(it.stamp(m))
+}
+
+// stamp applies the timestamp plugin: the broker's clock replaces the sender's, and the time to live is bounded.
+func (it *intake) stamp(m *segment.Message) *segment.Message {
+	plugin := it.config.Timestamps
+	if plugin == nil || m.Timestamp <= 0 {
+		return m
+	}
+	life := plugin.ZeroExpirationOverride
+	if m.Expiration > 0 {
+		life = time.Duration(m.Expiration-m.Timestamp) * time.Millisecond
+	}
+	if plugin.TTLCeiling > 0 {
+		life = min(life, plugin.TTLCeiling)
+	}
+	stamped := *m
+	stamped.Timestamp = it.now.UnixMilli()
+	if expiration := it.now.Add(life).UnixMilli(); life > 0 && (!plugin.FutureOnly || expiration > m.Expiration) {
+		stamped.Expiration = expiration
+	}
+	return &stamped
+}
+
+// attempt runs a Send or Commit, unless flow control is in the way. A send is
+// planned first and changes nothing until the whole plan is known to fit.
+func (it *intake) attempt(c call, command link.Command) *obstacle {
+	defer it.router.plan.reset()
+	commit, _ := command.(*link.Commit)
+	// A client repeats a transaction only if it is an XA branch whose commit went unanswered. The
+	// sequences of any other may well be lower than stored ones, since branches end in any order.
+	mayRepeat := c.conn.Reconnected && (commit == nil || it.ledger.HasAccepted(committedBranch(commit.XID)))
+	for _, m := range messagesOf(command) {
+		if err := it.planSend(c.conn, m, mayRepeat); err != nil {
+			it.calls.finish(c, err)
+			return nil
+		}
+	}
+	if blocked := it.router.obstacleToPlan(); blocked != nil {
+		return blocked
+	}
+	switch {
+	case commit == nil:
+		it.router.enact(c.conn, 0)
+	case commit.XID != "":
+		it.calls.finish(c, it.branches.prepare(c.conn, commit))
+		return nil
+	default:
+		if err := it.commit(c.conn, commit); err != nil {
+			it.calls.finish(c, err)
+			return nil
+		}
+		c.conn.caller.WaitForOwn()
+	}
+	it.calls.finish(c, nil)
+	return nil
+}
+
+func messagesOf(command link.Command) []*segment.Message {
+	if commit, ok := command.(*link.Commit); ok {
+		return commit.Messages
+	}
+	return []*segment.Message{command.(*link.Send).Message}
+}
+
+// commit makes the planned messages and a transaction's settlements take effect in one batch.
+func (it *intake) commit(conn *connection, commit *link.Commit) *link.Error {
+	stored, err := it.settler.check(conn, commit.Settlements)
+	if err != nil {
+		return err
+	}
+	var notBefore uint64
+	if stored || it.router.planIsDurable() {
+		notBefore = it.ledger.Ticket()
+	}
+	it.router.enact(conn, notBefore)
+	for _, settlement := range commit.Settlements {
+		it.settler.settle(conn.instance.consumers[settlement.Consumer], settlement)
+	}
+	return nil
+}

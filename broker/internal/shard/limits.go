@@ -1,0 +1,66 @@
+package shard
+
+import (
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// limits says when memory or the store has no room for a message.
+type limits struct {
+	*turn
+	memory *memory
+}
+
+// Limit names what holds a producer back.
+type Limit string
+
+// The limits, by their names in activemq.xml where they have one.
+const (
+	DestinationMemory Limit = "memoryLimit"
+	BrokerMemory      Limit = "memoryUsage"
+	StoreSpace        Limit = "storeUsage"
+	TempSpace         Limit = "tempUsage"
+	StoreOutage       Limit = "store outage"
+	// StoreBacklog is memory that the store will free as it catches up, so it never fails a send.
+	StoreBacklog Limit = "store backlog"
+)
+
+// obstacle is why a message cannot be admitted now.
+type obstacle struct {
+	limit       Limit
+	holder      *holder
+	durable     bool
+	destination segment.Destination
+}
+
+// on returns what keeps a holder from taking another message, if anything does.
+func (ls *limits) on(h *holder, durable bool) Limit {
+	usage, own, limit := &ls.config.Usage, h.cursor.Bytes()+h.arrivingBytes, ls.memory.limit()
+	overOwn := h.policy.MemoryLimit > 0 && own >= h.policy.MemoryLimit
+	switch {
+	case h.dropped:
+		return ""
+	case durable && ls.trouble != nil:
+		return StoreOutage
+	case durable && usage.StoreLimit > 0 && ls.usage.StoredBytes >= usage.StoreLimit:
+		return StoreSpace
+	case h.pinned && overOwn:
+		return DestinationMemory
+	case h.pinned && own > 0 && ls.memory.cached() >= limit*pinnedPercent/100:
+		return BrokerMemory
+	case !durable && !h.pinned && h.paged != nil && usage.TempLimit > 0 && ls.memory.pagedBytes >= usage.TempLimit:
+		return TempSpace
+	case ls.memory.Used()+ls.memory.pagingBytes < limit:
+		return ""
+	case ls.trouble != nil:
+		return StoreOutage
+	case ls.memory.stuck:
+		return BrokerMemory
+	default:
+		return StoreBacklog
+	}
+}
+
+func errNoSpace(d segment.Destination, limit Limit) *link.Error {
+	return link.Errorf(link.NoSpace, "%s cannot take more: %s reached", d, limit)
+}

@@ -1,0 +1,96 @@
+package shard
+
+import (
+	"github.com/weirmq/weirmq/broker/internal/ledger"
+	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/segment"
+)
+
+// wire makes the parts of a shard. Each is handed only parts that were made
+// before it, so calls go one way. The agenda carries what must go the other.
+func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
+	agenda := &agenda{}
+	directory := &directory{turn: t, byName: map[segment.Destination]*destination{}, durables: map[durableKey]*holder{}}
+	roster := &roster{instances: map[string]*instance{}, connections: map[string]*connection{}, clientIDs: map[string]*connection{}}
+
+	// What is kept, and where.
+	memory := &memory{turn: t}
+	limits := &limits{turn: t, memory: memory}
+	attachments := &attachments{turn: t, agenda: agenda, ledger: ledger}
+	holdings := &holdings{turn: t, agenda: agenda, attachments: attachments, ledger: ledger, memory: memory,
+		byID: map[state.HolderID]*holder{}, lastNumber: t.options.Epoch << counterBits, arrivals: arrivals{unconfirmed: map[uint64]*[]arrival{}}}
+	pager := &pager{turn: t, agenda: agenda, holdings: holdings, ledger: ledger, memory: memory, reads: map[uint64]read{}}
+	shedder := &shedder{turn: t, holdings: holdings, ledger: ledger, memory: memory}
+	calls := &calls{turn: t, ledger: ledger, pager: pager}
+
+	// Destinations, and the way in.
+	advisor := &advisor{turn: t, agenda: agenda, directory: directory, holdings: holdings, roster: roster}
+	subscriptions := &subscriptions{turn: t, directory: directory, holdings: holdings, ledger: ledger, orphans: map[string]*holder{}}
+	destinations := &destinations{turn: t, advisor: advisor, attachments: attachments, directory: directory, holdings: holdings,
+		ledger: ledger, memory: memory, subscriptions: subscriptions}
+	histories := &histories{turn: t, directory: directory, holdings: holdings, memory: memory, pager: pager}
+	router := &router{turn: t, advisor: advisor, destinations: destinations, directory: directory, histories: histories,
+		holdings: holdings, ledger: ledger, limits: limits}
+	schedule := &schedule{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+		memory: memory, pager: pager, router: router}
+	orders := &scheduleOrders{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+		pager: pager, router: router, schedule: schedule}
+
+	// The way out.
+	deadLetters := &deadLetters{turn: t, advisor: advisor, directory: directory, holdings: holdings, pager: pager, router: router,
+		schedule: schedule, recent: newTopicLetters()}
+	expiry := &expiry{turn: t, agenda: agenda, deadLetters: deadLetters, ledger: ledger, pager: pager}
+	evictor := &evictor{turn: t, advisor: advisor, deadLetters: deadLetters, directory: directory, holdings: holdings,
+		pager: pager}
+	settler := &settler{turn: t, advisor: advisor, calls: calls, deadLetters: deadLetters, directory: directory,
+		holdings: holdings, ledger: ledger, pager: pager}
+	marks := &marks{turn: t, agenda: agenda, holdings: holdings, ledger: ledger}
+	browsers := &browsers{turn: t, agenda: agenda, directory: directory, pager: pager}
+	dispatcher := &dispatcher{turn: t, agenda: agenda, browsers: browsers, deadLetters: deadLetters, directory: directory,
+		evictor: evictor, marks: marks, pager: pager, shedder: shedder}
+
+	// Clients.
+	consumers := &consumers{turn: t, advisor: advisor, agenda: agenda, attachments: attachments, browsers: browsers, calls: calls,
+		destinations: destinations, directory: directory, histories: histories, holdings: holdings, ledger: ledger, settler: settler,
+		subscriptions: subscriptions}
+	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
+		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
+	intake := &intake{turn: t, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
+		schedule: schedule, orders: orders, settler: settler}
+	flow := &flowControl{turn: t, advisor: advisor, calls: calls, intake: intake, ledger: ledger, limits: limits}
+	connections := &connections{turn: t, advisor: advisor, agenda: agenda, calls: calls, consumers: consumers, destinations: destinations,
+		directory: directory, flow: flow, ledger: ledger, roster: roster, subscriptions: subscriptions}
+	cleanUp := &cleanUp{turn: t, destinations: destinations, holdings: holdings, subscriptions: subscriptions}
+
+	// Operators.
+	gauges := &gauges{turn: t, branches: branches, directory: directory, flow: flow, holdings: holdings, memory: memory,
+		pager: pager, roster: roster}
+	listings := &listings{turn: t, branches: branches, directory: directory, flow: flow, gauges: gauges, holdings: holdings,
+		memory: memory, roster: roster}
+	explainer := &explainer{turn: t, calls: calls, directory: directory, limits: limits}
+	diagnoser := &diagnoser{turn: t, branches: branches, calls: calls, directory: directory, flow: flow, gauges: gauges,
+		holdings: holdings, pager: pager}
+	stepper := &stepper{turn: t, calls: calls, directory: directory, holdings: holdings, pager: pager, schedule: schedule}
+	editor := &editor{turn: t, agenda: agenda, calls: calls, deadLetters: deadLetters, destinations: destinations,
+		directory: directory, holdings: holdings, ledger: ledger, router: router, schedule: schedule, stepper: stepper,
+		subscriptions: subscriptions}
+	importer := &importer{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+		limits: limits, schedule: schedule, subscriptions: subscriptions}
+	operator := &operator{turn: t, calls: calls, diagnoser: diagnoser, editor: editor, explainer: explainer, importer: importer,
+		listings: listings, stepper: stepper}
+
+	// The links.
+	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
+		consumers: consumers, destinations: destinations, flow: flow, ledger: ledger, operator: operator, settler: settler,
+		subscriptions: subscriptions}
+	instances := &instances{turn: t, cleanUp: cleanUp, connections: connections, flow: flow, interpreter: interpreter,
+		ledger: ledger, roster: roster, schedule: schedule}
+	handOver := &handOver{turn: t, histories: histories, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
+		pager: pager, roster: roster, shedder: shedder}
+	restorer := &restorer{turn: t, branches: branches, destinations: destinations, directory: directory, histories: histories,
+		holdings: holdings, schedule: schedule, subscriptions: subscriptions}
+
+	return &Shard{turn: t, ledger: ledger, agenda: agenda, roster: roster, holdings: holdings, pager: pager, shedder: shedder,
+		destinations: destinations, expiry: expiry, marks: marks, dispatcher: dispatcher, flow: flow, connections: connections,
+		cleanUp: cleanUp, gauges: gauges, instances: instances, handOver: handOver}, restorer
+}
