@@ -91,7 +91,7 @@ func (p *peer) closeAfter(last note) {
 func (p *peer) sendCommands(c link.Commands) { p.send(link.Frame{Commands: &c}, len(c.List)) }
 
 func (p *peer) sendEvents(e link.Events) {
-	p.send(link.Frame{Events: &e}, len(e.Done)+len(e.Results)+len(e.Deliveries)+len(e.Evictions))
+	p.send(link.Frame{Events: &e}, len(e.Results)+len(e.Deliveries)+len(e.Evictions))
 }
 
 func (p *peer) tell(what note) {

@@ -116,7 +116,7 @@ func TestALargeMessageCrossesOnceForAllSubscribers(t *testing.T) {
 func TestAPeerThatStopsReadingIsDropped(t *testing.T) {
 	for want, load := range map[string]link.Events{
 		"read nothing for 3s": {Results: []link.Result{{Answer: make([]byte, 1<<20)}}},
-		"backlog limit":       {Done: make([]uint64, backlogLimit/2)},
+		"backlog limit":       {Results: make([]link.Result, backlogLimit/2)},
 	} {
 		inWorld(t, func(t *testing.T, w *world) {
 			a := w.start("a")[0]

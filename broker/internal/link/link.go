@@ -69,8 +69,7 @@ type Ref struct {
 // Events is one batch from the shard. Its fields take effect in this order.
 type Events struct {
 	Epoch      uint64
-	Done       []uint64 // commands that succeeded with nothing more to say
-	Results    []Result
+	Results    []Result // in the order in which their clients are to hear
 	Deliveries []Delivery
 	Evictions  []Eviction
 	// HandedOver ends the link: the owner has answered every command that it
@@ -78,7 +77,7 @@ type Events struct {
 	HandedOver bool
 }
 
-// Result ends a command that failed or has an answer.
+// Result ends a command.
 type Result struct {
 	Seq    uint64
 	Err    *Error

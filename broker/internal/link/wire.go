@@ -117,13 +117,18 @@ func (w *Writer) writeEvents(batch *Events) {
 		c.b = append(c.b, tag)
 	}
 	begin()
-	for i := range batch.Done {
-		next(doneEvent)
-		unsigned(c, &batch.Done[i])
-	}
 	for i := range batch.Results {
-		next(resultEvent)
-		c.result(&batch.Results[i])
+		r := &batch.Results[i]
+		if !r.isBare() {
+			next(resultEvent)
+			c.result(r)
+			continue
+		}
+		if i > 0 && !batch.Results[i-1].isBare() {
+			begin() // a reader of the first release takes a frame's bare results ahead of its others
+		}
+		next(doneEvent)
+		unsigned(c, &r.Seq)
 	}
 	for i := range batch.Deliveries {
 		next(deliveryEvent)
@@ -183,6 +188,7 @@ type Reader struct {
 	buffer []byte
 	// A frame's items gather here, so that its own lists are allocated once.
 	commands   []Command
+	results    []Result
 	deliveries []Delivery
 }
 

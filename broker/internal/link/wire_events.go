@@ -16,9 +16,9 @@ func (r *Reader) readEvents() *Events {
 		tag := c.b[0]
 		switch c.b = c.b[1:]; tag {
 		case doneEvent:
-			unsigned(c, extend(&batch.Done))
+			unsigned(c, &extend(&r.results).Seq)
 		case resultEvent:
-			c.result(extend(&batch.Results))
+			c.result(extend(&r.results))
 		case deliveryEvent:
 			c.delivery(extend(&r.deliveries))
 		case evictionEvent:
@@ -29,9 +29,12 @@ func (r *Reader) readEvents() *Events {
 			c.fail()
 		}
 	}
-	batch.Deliveries = drain(nil, &r.deliveries)
+	batch.Results, batch.Deliveries = drain(nil, &r.results), drain(nil, &r.deliveries)
 	return batch
 }
+
+// isBare reports whether the command succeeded with nothing more to say.
+func (r *Result) isBare() bool { return r.Err == nil && r.Answer == nil }
 
 func (c *coder) result(r *Result) {
 	unsigned(c, &r.Seq)

@@ -127,7 +127,7 @@ func TestEveryCommandHasATag(t *testing.T) {
 
 func TestLargeBatchesAreCutButAResumeIsNot(t *testing.T) {
 	var sends []Command
-	events := &Events{Epoch: 7, Done: []uint64{1}, Evictions: []Eviction{{Conn: 1}}, HandedOver: true}
+	events := &Events{Epoch: 7, Results: []Result{{Seq: 1}}, Evictions: []Eviction{{Conn: 1}}, HandedOver: true}
 	for i := range 40 {
 		m := message(i, 10<<10+i/39*3<<20)
 		sends = append(sends, &Send{Header: Header{Seq: uint64(i)}, Message: m})
@@ -153,12 +153,20 @@ func TestLargeBatchesAreCutButAResumeIsNot(t *testing.T) {
 	for i, part := range parts {
 		e, last := part.Events, i == len(parts)-1
 		deliveries = append(deliveries, e.Deliveries...)
-		if e.Epoch != 7 || len(e.Done) > 0 != (i == 0) || len(e.Evictions) > 0 != last || e.HandedOver != last {
+		if e.Epoch != 7 || len(e.Results) > 0 != (i == 0) || len(e.Evictions) > 0 != last || e.HandedOver != last {
 			t.Errorf("part %d of the events is out of order", i)
 		}
 	}
 	if len(parts) < 3 || !reflect.DeepEqual(deliveries, events.Deliveries) {
 		t.Errorf("events came as %d frames, or changed", len(parts))
+	}
+}
+
+func TestNoResultOvertakesARefusalInItsFrame(t *testing.T) {
+	results := []Result{{Seq: 1}, {Seq: 2, Err: Errorf(Forbidden, "no")}, {Seq: 3}}
+	parts := mustDecode(t, encode(t, Frame{Events: &Events{Results: results}}))
+	if len(parts) != 2 || !reflect.DeepEqual(parts[0].Events.Results, results[:2]) || !reflect.DeepEqual(parts[1].Events.Results, results[2:]) {
+		t.Errorf("the results came as %+v", parts)
 	}
 }
 

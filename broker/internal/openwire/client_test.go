@@ -174,7 +174,7 @@ func TestLogoutWaitsOnlyForSendsThatNothingElseConfirms(t *testing.T) {
 			if answered := len(p.frames) > 0; answered != m.wantsResponse {
 				p.Errorf("synchronous %v: answered early %v", m.wantsResponse, answered)
 			}
-			p.down(link.Events{Epoch: 1, Done: []uint64{disconnect.Seq}})
+			p.down(link.Events{Epoch: 1, Results: []link.Result{{Seq: disconnect.Seq}}})
 			next[*response](p)
 		})
 	}

@@ -163,7 +163,7 @@ func TestHeldReaderKeepsTheConnectionAlive(t *testing.T) {
 			p.Fatalf("%d sends passed a full window", len(held))
 		}
 		judge[*link.Send](p, nil, false)
-		p.down(link.Events{Epoch: 1, Done: []uint64{held[0].Seq}})
+		p.down(link.Events{Epoch: 1, Results: []link.Result{{Seq: held[0].Seq}}})
 		p.succeed(textMessageAsking())
 	})
 }

@@ -179,9 +179,6 @@ func (h *Hub) flush() {
 }
 
 func (h *Hub) receive(events link.Events) {
-	for _, seq := range events.Done {
-		h.finish(link.Result{Seq: seq})
-	}
 	for _, result := range events.Results {
 		h.finish(result)
 	}

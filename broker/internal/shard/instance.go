@@ -29,14 +29,8 @@ type instance struct {
 
 func (in *instance) takeEvents() (link.Events, bool) {
 	events := in.events
-	for _, answer := range in.books.TakeAnswers() {
-		if answer.Err == nil && answer.Answer == nil {
-			events.Done = append(events.Done, answer.Seq)
-		} else {
-			events.Results = append(events.Results, answer)
-		}
-	}
-	some := len(events.Done)+len(events.Results)+len(events.Deliveries)+len(events.Evictions) > 0 || events.HandedOver
+	events.Results = in.books.TakeAnswers()
+	some := len(events.Results)+len(events.Deliveries)+len(events.Evictions) > 0 || events.HandedOver
 	if some {
 		in.events, in.lastDeliveries = link.Events{}, cmp.Or(len(events.Deliveries), in.lastDeliveries)
 	}

@@ -32,7 +32,7 @@ func piped(t *testing.T, log *bytes.Buffer) (c *client, release, finish func()) 
 					if _, isSend := command.(*link.Send); isSend {
 						<-released
 					}
-					down(link.Events{Epoch: 1, Done: []uint64{command.Head().Seq}})
+					down(link.Events{Epoch: 1, Results: []link.Result{{Seq: command.Head().Seq}}})
 				}
 			case <-t.Context().Done():
 				return
