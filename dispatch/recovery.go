@@ -12,6 +12,25 @@ const (
 	retainedProperty = "ActiveMQ.Retained"
 )
 
+// AsksToBeRetained reports whether a message's producer has set ActiveMQ.Retain.
+func AsksToBeRetained(m *segment.Message) bool {
+	retain, ok := m.Properties.Get(retainProperty)
+	return ok && retain.String() == "true"
+}
+
+// Retained returns a message as later subscribers get it.
+func Retained(m *segment.Message) *segment.Message {
+	marked := *m
+	marked.Properties = m.Properties.Without(retainProperty).With(retainedProperty, segment.Value{Type: segment.Bool, Number: 1})
+	return &marked
+}
+
+// IsRetained reports whether Retained made the message.
+func IsRetained(m *segment.Message) bool {
+	_, retained := m.Properties.Get(retainedProperty)
+	return retained
+}
+
 // Recovery says which recent messages a topic replays to a retroactive
 // subscriber: the newest that fit every bound that is set. With none set, only
 // the retained message is replayed. The last image is a Count of 1.
@@ -36,14 +55,17 @@ type remembered struct {
 // Add remembers a message as far as the policy asks. One with ActiveMQ.Retain
 // becomes the retained message as well, or only clears that if it has no body.
 func (h *History) Add(m *segment.Message, policy Recovery, now time.Time) {
-	if retain, ok := m.Properties.Get(retainProperty); ok && retain.String() == "true" {
+	if AsksToBeRetained(m) {
 		if h.retained = nil; len(m.Body) == 0 {
 			return
 		}
-		marked := *m
-		marked.Properties = m.Properties.Without(retainProperty).With(retainedProperty, segment.Value{Type: segment.Bool, Number: 1})
-		h.retained = &marked
+		h.retained = Retained(m)
 	}
+	h.AddRecent(m, policy, now)
+}
+
+// AddRecent is Add for a caller that keeps the retained message itself.
+func (h *History) AddRecent(m *segment.Message, policy Recovery, now time.Time) {
 	if policy != (Recovery{}) {
 		h.recent = append(h.recent, remembered{m, now})
 		h.recentBytes += int64(m.Size())
@@ -90,7 +112,7 @@ func (h *History) Size() int64 {
 func (h *History) Restore(messages []*segment.Message, at func(*segment.Message) time.Time) {
 	var earlier []remembered
 	for _, m := range messages {
-		if _, retained := m.Properties.Get(retainedProperty); !retained {
+		if !IsRetained(m) {
 			earlier = append(earlier, remembered{m, at(m)})
 			h.recentBytes += int64(m.Size())
 		} else if h.retained == nil {

@@ -29,8 +29,11 @@ type Commands struct {
 // Resume is what the shard has confirmed to an instance so far, on any link.
 type Resume struct {
 	// High is the last number used. Those up to it that the batch does not list are finished.
-	High        uint64
-	Connections []ResumedConnection
+	High uint64
+	// GivenToCrashed is the last command that an owner was given which then crashed. What that
+	// owner made of those up to it without logging anything, such as a delivery, cannot be known.
+	GivenToCrashed uint64
+	Connections    []ResumedConnection
 }
 
 // ResumedConnection is a connection with what it has.

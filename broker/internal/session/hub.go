@@ -54,13 +54,14 @@ type Hub struct {
 	epoch      uint64
 	handedOver bool
 
-	lastSeq     uint64
-	transmitted uint64                // the last command that a link has been given
-	requests    cursors.List[request] // by number
-	outbox      []link.Command
-	owing       []*Consumer // whose credit has changed since the last flush
-	unconfirmed int64       // bytes
-	buffered    int64       // bytes in open transactions
+	lastSeq        uint64
+	transmitted    uint64                // the last command that a link has been given
+	givenToCrashed uint64                // as in link.Resume
+	requests       cursors.List[request] // by number
+	outbox         []link.Command
+	owing          []*Consumer // whose credit has changed since the last flush
+	unconfirmed    int64       // bytes
+	buffered       int64       // bytes in open transactions
 }
 
 // request is a command that has not been confirmed.

@@ -18,6 +18,7 @@ func (h *Hub) Attach(epoch uint64, up link.Uplink) link.Downlink {
 	h.detach()
 	if epoch != h.epoch && !h.handedOver {
 		h.giveUpVolatile()
+		h.givenToCrashed = h.transmitted
 	}
 	h.flush()
 	h.up, h.epoch, h.handedOver, h.transmitted = up, epoch, false, h.lastSeq
@@ -70,7 +71,7 @@ func isVolatile(command link.Command) bool {
 }
 
 func (h *Hub) resume() link.Commands {
-	batch := link.Commands{Resume: &link.Resume{High: h.lastSeq}}
+	batch := link.Commands{Resume: &link.Resume{High: h.lastSeq, GivenToCrashed: h.givenToCrashed}}
 	acknowledged := map[uint64][]link.Ref{}
 	for _, r := range h.requests.All() {
 		batch.List = append(batch.List, r.command)

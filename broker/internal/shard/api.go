@@ -40,6 +40,9 @@ type Effects struct {
 	Exhausted bool
 	// Stopped says that a HandOver is complete and committed, and head can be released.
 	Stopped bool
+	// Broken says that a bug has left the shard in a state that must not be logged. The
+	// caller passes the events on, so that the cause is not sent again, and recovers the shard afresh.
+	Broken error
 }
 
 // Notice is a line for the log.

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"iter"
+
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -60,6 +62,7 @@ func (hs *holdings) keep(m *segment.Message, notBefore uint64, holders ...*holde
 func (hs *holdings) arriveLater(ticket uint64, a arrival) {
 	size := int64(a.slot.Item.Message.Size())
 	a.holder.arriving, a.holder.arrivingBytes = ticket, a.holder.arrivingBytes+size
+	a.holder.arrivingCount++
 	if a.first {
 		hs.memory.Hold(a.slot.Item)
 		hs.memory.arrivingBytes += size
@@ -70,6 +73,19 @@ func (hs *holdings) arriveLater(ticket uint64, a arrival) {
 		hs.arrivals.unconfirmed[ticket] = waiting
 	}
 	*waiting = append(*waiting, a)
+}
+
+// arriving yields the messages that wait for a ticket, each with its holder.
+func (hs *holdings) arriving(ticket uint64) iter.Seq2[*holder, cursors.Slot] {
+	return func(yield func(*holder, cursors.Slot) bool) {
+		if waiting := hs.arrivals.unconfirmed[ticket]; waiting != nil {
+			for _, a := range *waiting {
+				if !yield(a.holder, a.slot) {
+					return
+				}
+			}
+		}
+	}
 }
 
 // confirmed lets a batch's messages into their holders. The key and the span are those of its commit.
@@ -86,6 +102,7 @@ func (hs *holdings) confirmed(ticket uint64, key string, span trace.SpanContext)
 			hs.trace(telemetry.Commit, m, m.Destination, a.slot.Item.Since, telemetry.SegmentKey.String(key))
 			hs.effects.Facts[len(hs.effects.Facts)-1].Link = span
 		}
+		a.holder.arrivingCount--
 		if a.holder.arrivingBytes -= int64(m.Size()); !a.holder.dropped {
 			hs.arrive(a.holder, a.slot)
 		}

@@ -25,19 +25,33 @@ func (ip *interpreter) execute(in *instance, command link.Command) {
 	head := command.Head()
 	conn := in.connections[head.Conn]
 	if head.Seq == 0 {
-		ip.adjust(in, conn, command)
+		if ip.survive(func() { ip.adjust(in, conn, command) }) != nil && conn != nil {
+			ip.agenda.evict(conn, errBug)
+		}
 		return
 	}
-	if connect, ok := command.(*link.Connect); ok {
-		c := ip.begin(newConnection(in, connect), head.Seq)
-		ip.calls.finish(c, ip.connections.connect(c.conn))
-		return
+	connect, isLogin := command.(*link.Connect)
+	known := conn != nil
+	if isLogin {
+		conn = newConnection(in, connect)
+	} else if !known {
+		conn = newConnection(in, &link.Connect{Header: link.Header{Conn: head.Conn}})
 	}
-	if conn == nil {
-		ip.refuseStranger(ip.begin(newConnection(in, &link.Connect{}), head.Seq), command)
-		return
-	}
-	c := ip.begin(conn, head.Seq)
+	c := call{ip.ledger.Begin(conn.caller, head.Seq), conn}
+	ip.calls.guard(c, func() {
+		switch {
+		case isLogin:
+			ip.calls.finish(c, ip.connections.connect(conn))
+		case known:
+			ip.run(c, command)
+		default:
+			ip.refuseStranger(c, command)
+		}
+	})
+}
+
+func (ip *interpreter) run(c call, command link.Command) {
+	conn, in := c.conn, c.conn.instance
 	if c.Repeated && happensOnce(command) {
 		ip.calls.finishDurably(c) // the original may not have committed yet
 		return
@@ -75,10 +89,6 @@ func (ip *interpreter) execute(in *instance, command link.Command) {
 	default:
 		ip.calls.finish(c, link.Errorf(link.Invalid, "the owner does not know the command %T", command))
 	}
-}
-
-func (ip *interpreter) begin(conn *connection, seq uint64) call {
-	return call{ip.ledger.Begin(conn.caller, seq), conn}
 }
 
 // happensOnce reports whether a command must not run again when it is sent

@@ -35,3 +35,7 @@ func (conn *connection) sent(m *segment.Message) bool {
 	rest, ok := strings.CutPrefix(m.ID.Producer, conn.ID)
 	return ok && strings.HasPrefix(rest, ":")
 }
+
+func (conn *connection) tellEvicted(reason *link.Error) {
+	conn.instance.events.Evictions = append(conn.instance.events.Evictions, link.Eviction{Conn: conn.Conn, Err: reason})
+}

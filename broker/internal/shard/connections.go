@@ -6,7 +6,6 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -64,7 +63,7 @@ func (cn *connections) replace(former, conn *connection) {
 func (cn *connections) evict(conn *connection, reason *link.Error) {
 	cn.close(conn)
 	delete(conn.instance.connections, conn.Conn)
-	conn.instance.events.Evictions = append(conn.instance.events.Evictions, link.Eviction{Conn: conn.Conn, Err: reason})
+	conn.tellEvicted(reason)
 }
 
 // evictAsAsked closes the connections that the agenda names.
@@ -88,14 +87,14 @@ func (cn *connections) disconnect(c call, abandon bool) {
 	cn.calls.finishLeaving(c.conn, c)
 }
 
-// close releases all that a connection has. Its consumers' messages count as seen.
+// close releases all that a connection has. Its consumers' messages may have been seen.
 func (cn *connections) close(conn *connection) {
 	if conn.closed {
 		return
 	}
 	for _, c := range inOrder(conn.consumers) {
 		cn.consumers.stop(c)
-		cn.consumers.remove(c)
+		cn.consumers.remove(c, maybeSeen)
 	}
 	for _, p := range inOrder(conn.producers) {
 		cn.removeProducer(conn, p)
@@ -147,46 +146,4 @@ func (cn *connections) removeProducer(conn *connection, p *link.Announce) {
 	delete(conn.producers, p.ID)
 	cn.directory.countProducer(p, -1)
 	cn.advisor.producer(p, true)
-}
-
-// suspend takes a connection apart without telling anybody, and leaves what only it could use for it to take up again.
-func (cn *connections) suspend(conn *connection) {
-	cn.flow.forgetHeld(conn)
-	for _, c := range inOrder(conn.consumers) {
-		cn.consumers.detach(c)
-		if h := c.subscription; h != nil && h.Kind == state.Subscriber {
-			cn.subscriptions.orphans[h.Owner], c.subscription = h, nil
-		}
-		cn.consumers.remove(c)
-	}
-	for _, p := range conn.producers {
-		cn.directory.countProducer(p, -1)
-	}
-	for _, d := range conn.temporary {
-		d.owner = nil
-	}
-	cn.unregister(conn)
-}
-
-func (cn *connections) resume(in *instance, r link.ResumedConnection) {
-	conn := newConnection(in, r.Connect)
-	if rival := cn.roster.connections[conn.ID]; rival != nil || cn.roster.clientIDs[conn.ClientID] != nil {
-		reason := link.Errorf(link.ClientIDInUse, "client id %q was taken while this instance was out of reach", conn.ClientID)
-		in.events.Evictions = append(in.events.Evictions, link.Eviction{Conn: conn.Conn, Err: reason})
-		return
-	}
-	conn.unflushed, conn.caller = r.Unflushed, cn.ledger.ResumeCaller(in.books)
-	cn.register(conn)
-	for _, name := range r.Temporary {
-		cn.destinations.ownTemporary(conn, name)
-	}
-	for _, p := range r.Producers {
-		cn.addProducer(conn, p)
-	}
-	for _, resumed := range r.Consumers {
-		if err := cn.consumers.resume(conn, resumed); err != nil {
-			cn.evict(conn, err)
-			return
-		}
-	}
 }

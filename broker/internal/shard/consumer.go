@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 	"github.com/weirmq/weirmq/selector"
 )
@@ -64,4 +65,12 @@ func (c *consumer) send(d link.Delivery) {
 		in.events.Deliveries = make([]link.Delivery, 0, in.lastDeliveries+in.lastDeliveries/4+1)
 	}
 	in.events.Deliveries = append(in.events.Deliveries, d)
+}
+
+// flight returns a message that the consumer has, or nil.
+func (c *consumer) flight(ref link.Ref) *cursors.Slot {
+	if c == nil || c.attachments[ref.Holder] == nil {
+		return nil
+	}
+	return c.attachments[ref.Holder].flights.Get(ref.Number)
 }

@@ -27,6 +27,7 @@ type consumers struct {
 	histories     *histories
 	holdings      *holdings
 	ledger        *ledger.Ledger
+	marks         *marks
 	settler       *settler
 	subscriptions *subscriptions
 }
@@ -60,17 +61,34 @@ func (co *consumers) subscribe(call call, command *link.Subscribe) {
 	}
 	if err != nil {
 		co.detach(c)
-		co.remove(c)
+		co.remove(c, unseen)
 		co.calls.finish(call, err)
 		return
 	}
-	co.destinations.declareQueues(c.parts)
-	if h := c.subscription; h != nil && h.fresh {
-		h.fresh = false
-		co.advisor.replay(h, c.parts)
-		co.histories.replay(c)
+	co.destinations.declareReaders(c.parts)
+	h := c.subscription
+	if h == nil || !h.fresh {
+		co.advisor.consumer(c, false)
+		co.admit(call, c)
+		return
 	}
+	h.fresh = false
+	co.advisor.replay(h, c.parts)
+	call.Postpone()
+	waited := false
+	co.histories.replay(c, func() {
+		if waited {
+			call = co.calls.resume(call)
+			co.ledger.WaitForAll(call.conn.caller)
+		}
+		co.admit(call, c)
+	})
+	waited = true
 	co.advisor.consumer(c, false)
+}
+
+// admit confirms a subscription, and only then lets deliveries follow.
+func (co *consumers) admit(call call, c *consumer) {
 	co.calls.finish(call, nil)
 	co.ledger.WhenConfirmed(call.conn.caller.Awaited(), func() {
 		c.admitted = true
@@ -163,6 +181,7 @@ func (co *consumers) detach(c *consumer) {
 	}
 	for _, a := range inOrder(c.attachments) {
 		co.attachments.detach(a)
+		co.marks.left(a.holder)
 	}
 }
 
@@ -178,31 +197,45 @@ func (co *consumers) stop(c *consumer) {
 	co.advisor.consumer(c, true)
 }
 
-// remove forgets a stopped consumer. What it still has returns as seen.
-func (co *consumers) remove(c *consumer) {
-	for _, a := range inOrder(c.attachments) {
-		co.settler.giveBack(a, func(uint64) (bool, bool) { return true, true })
-		a.holder.leavers = slices.DeleteFunc(a.holder.leavers, func(k *attachment) bool { return k == a })
-	}
+// remove forgets a stopped consumer. What it still has returns.
+func (co *consumers) remove(c *consumer, as sighting) {
+	co.giveAllBack(c, as)
 	c.attachments = nil
 	delete(c.conn.consumers, c.Consumer)
 	delete(c.conn.instance.consumers, c.Consumer)
 }
 
-func (co *consumers) unsubscribe(c *consumer, seen, keep []link.Ref) {
+func (co *consumers) giveAllBack(c *consumer, as sighting) {
+	for _, a := range inOrder(c.attachments) {
+		co.settler.giveBack(a, func(uint64) sighting { return as })
+		a.holder.leavers = slices.DeleteFunc(a.holder.leavers, func(k *attachment) bool { return k == a })
+	}
+}
+
+func (co *consumers) unsubscribe(c *consumer, saw, keep []link.Ref) {
 	if c == nil {
 		return
 	}
 	co.stop(c)
-	wasSeen, isKept := refSet(seen), refSet(keep)
+	// A link that was mended while this was on its way has given those back already, as unseen.
+	returned := slices.DeleteFunc(slices.Clone(saw), func(ref link.Ref) bool { return c.flight(ref) != nil })
+	co.retakeAll(c, returned)
+	wasSeen, isKept, wasReturned := refSet(saw), refSet(keep), refSet(returned)
 	for _, a := range inOrder(c.attachments) {
-		co.settler.giveBack(a, func(number uint64) (bool, bool) {
-			ref := state.Ref{Holder: a.holder.Holder, Number: number}
-			return !isKept[ref], wasSeen[ref]
+		co.settler.giveBack(a, func(number uint64) sighting {
+			switch ref := (state.Ref{Holder: a.holder.Holder, Number: number}); {
+			case isKept[ref]:
+				return stays
+			case wasReturned[ref]:
+				return maybeSeen
+			case wasSeen[ref]:
+				return seen
+			}
+			return unseen
 		})
 	}
 	if len(keep) == 0 {
-		co.remove(c)
+		co.remove(c, unseen)
 	}
 }
 
@@ -231,57 +264,11 @@ func (co *consumers) endPull(c *consumer, latest time.Time) {
 	expecting := !c.admitted
 	for _, a := range c.attachments {
 		h := a.holder
-		expecting = expecting || h.reading || h.awake || h.horizon.promised > h.horizon.committed
+		expecting = expecting || h.reading || h.awake || h.marking.unconfirmed > 0
 	}
 	if expecting && co.now.Before(latest) || !c.admitted {
 		co.timers.set(&c.pullEnds, co.now.Add(pullRecheck), func() { co.endPull(c, latest) })
 		return
 	}
 	c.send(link.Delivery{})
-}
-
-func (co *consumers) resume(conn *connection, r link.ResumedConsumer) *link.Error {
-	c, err := co.create(conn, r.Subscribe)
-	if err != nil {
-		return err
-	}
-	c.charged, c.admitted, c.stopped = r.Charged, true, r.Stopped
-	switch {
-	case c.Browser:
-		if !c.stopped && len(r.Unsettled) > 0 {
-			co.browsers.start(c, r.Unsettled[0])
-		}
-		return nil
-	case c.stopped:
-	default:
-		if err := co.attach(c); err != nil {
-			return err
-		}
-	}
-	for _, ref := range r.Unsettled {
-		co.retake(c, ref)
-	}
-	for _, group := range r.Groups {
-		if a := c.attachments[group.Holder]; a != nil && !c.stopped {
-			a.takeGroup(group.ID)
-		}
-	}
-	for _, a := range c.attachments {
-		if r.Active && !c.stopped && a.isExclusive() && !a.holder.exclusive.outranks(a) {
-			a.holder.exclusive = a
-		}
-	}
-	return nil
-}
-
-// retake takes a message that a consumer already has out of its holder, unless it has gone to somebody else.
-func (co *consumers) retake(c *consumer, ref link.Ref) {
-	h := co.holdings.byID[ref.Holder]
-	if h == nil {
-		return
-	}
-	if slot, ok := h.cursor.Take(ref.Number); ok {
-		c.attachmentTo(h).flights.Add(slot.Number, slot)
-		h.inFlight++
-	}
 }

@@ -23,12 +23,14 @@ const (
 // destination is a queue or topic that exists.
 type destination struct {
 	name segment.Destination
-	// holder keeps a queue's messages. For a topic it only records that it exists.
+	// holder keeps a queue's messages. For a topic it keeps the retained one.
 	holder      *holder
 	subscribers dispatch.Audience[*holder]
 	history     dispatch.History
-	direct      bool        // no route applies to it
-	owner       *connection // of a temporary one; nil while that is expected back
+	remembered  uint64           // the ticket that the newest of its history waits for
+	retaining   *segment.Message // its next retained message, until that is confirmed
+	direct      bool             // no route applies to it
+	owner       *connection      // of a temporary one; nil while that is expected back
 	producers   int
 	lastUsed    time.Time
 	counters    Counters
@@ -86,4 +88,8 @@ func (d *destination) hasOwnConsumers() bool {
 func (d *destination) isIdle() bool {
 	return d.holder.depth() == 0 && d.holder.arrivingBytes == 0 && d.producers == 0 && !d.name.Kind.IsTemporary() &&
 		!d.hasOwnConsumers() && !slices.ContainsFunc(d.subscribers.Members(), func(h *holder) bool { return !h.wide })
+}
+
+func (d *destination) retainsDurably(m *segment.Message) bool {
+	return d.holder.isTopic() && d.holder.keepsDurably(m) && dispatch.AsksToBeRetained(m)
 }

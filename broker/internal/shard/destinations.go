@@ -171,7 +171,16 @@ func (ds *destinations) create(conn *connection, list segment.Destination) *link
 	return nil
 }
 
-// declareQueues makes the existence of queues durable, since a virtual topic only feeds those that exist.
+// declareReaders makes the existence of virtual topics' queues durable, since only those that exist are fed.
+func (ds *destinations) declareReaders(names []segment.Destination) {
+	for _, name := range names {
+		if _, _, reads := ds.config.Routes.Source(name); reads {
+			ds.declareQueues([]segment.Destination{name})
+		}
+	}
+}
+
+// declareQueues makes the existence of queues durable.
 func (ds *destinations) declareQueues(names []segment.Destination) {
 	for _, name := range names {
 		if d := ds.directory.byName[name]; d != nil && name.Kind == segment.Queue && !ds.ledger.IsDeclared(d.holder.Holder) {

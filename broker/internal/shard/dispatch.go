@@ -32,7 +32,7 @@ func (dp *dispatcher) dispatch() {
 		w.advised, w.awake, w.hungry = nil, nil, nil
 		for _, h := range append(advised, awake...) {
 			h.awake = false
-			dp.sweep(h)
+			dp.sweepSafely(h)
 		}
 		for _, c := range hungry {
 			dp.serve(c)
@@ -50,9 +50,19 @@ func (dp *dispatcher) serve(c *consumer) {
 	for len(c.starved) > 0 && c.hasRoom() {
 		a := c.starved[0]
 		c.starved, a.starved = c.starved[1:], false
-		dp.sweep(a.holder)
+		dp.sweepSafely(a.holder)
 	}
 	c.awaitWindow()
+}
+
+// sweepSafely lets a message that meets a bug stop only its own holder, and that for a while.
+func (dp *dispatcher) sweepSafely(h *holder) {
+	if h.halted.isSet() {
+		return
+	}
+	if dp.survive(func() { dp.sweep(h) }) != nil {
+		dp.timers.set(&h.halted, dp.now.Add(damageRetry), func() { dp.agenda.wake(h) })
+	}
 }
 
 // sweep dispatches all that a holder's consumers have room for.

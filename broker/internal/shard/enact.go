@@ -30,11 +30,22 @@ func (rt *router) enact(conn *connection, notBefore uint64) {
 		default:
 			rt.distribute(m, stops, notBefore)
 		}
-		if conn != nil && conn.FaultTolerant && m.Persistent {
+		if conn != nil && conn.FaultTolerant {
 			rt.ledger.NoteAccepted(m.ID)
 		}
 	}
 	rt.plan.reset()
+}
+
+// drop gives the plan up, but for what is not a delivery.
+func (rt *router) drop(reason string) {
+	rt.plan.messages = slices.DeleteFunc(rt.plan.messages, func(p planned) bool {
+		if p.instead == nil && !p.repeated && p.message.Trace.Sampled() {
+			rt.traceDrop(p.message, reason)
+		}
+		return p.instead == nil
+	})
+	rt.enact(nil, 0)
 }
 
 // distribute gives a message to its holders. All share one number, and so one
@@ -47,7 +58,7 @@ func (rt *router) distribute(m *segment.Message, stops []stop, notBefore uint64)
 			d.counters.Enqueued++
 			d.lastUsed = rt.now
 			if !d.name.Kind.IsQueue() {
-				rt.histories.remember(d, m)
+				rt.histories.remember(d, m, notBefore)
 			}
 			rt.advisor.arrival(d, m, notBefore)
 		case h.wide && d.name != m.Destination:

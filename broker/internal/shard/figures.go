@@ -147,8 +147,8 @@ func (gs *gauges) figures() Figures {
 func (gs *gauges) destinationFigures(d *destination) DestinationFigures {
 	f := DestinationFigures{Destination: d.name, Consumers: d.consumerCount(), Producers: d.producers, Counters: d.counters}
 	for _, h := range append([]*holder{d.holder}, d.subscribers.Members()...) {
-		if h.wide {
-			continue // its messages are of many topics
+		if h.wide || h.isTopic() {
+			continue // its messages are of many topics, or wait for nobody
 		}
 		f.Waiting += h.cursor.Len()
 		f.InFlight += h.inFlight

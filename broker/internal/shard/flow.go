@@ -109,7 +109,9 @@ func (fc *flowControl) retry(p *heldProducer) {
 		first := p.calls[0]
 		limit := fc.limits.on(p.obstacle.holder, p.obstacle.durable)
 		if limit == "" || !tried {
-			blocked := fc.intake.attempt(fc.calls.resume(first.call), first.command)
+			var blocked *obstacle
+			c := fc.calls.resume(first.call)
+			fc.calls.guard(c, func() { blocked = fc.intake.attempt(c, first.command) })
 			if blocked == nil {
 				fc.traceHold(p, first)
 				p.calls[0], p.calls = heldCall{}, p.calls[1:]

@@ -59,7 +59,7 @@ func (ho *handOver) pageOutEverything() {
 		ho.histories.save(h)
 		h.cursor.Shed(math.MaxInt64, func(slot cursors.Slot) { ho.shedder.pageOut(h, slot) })
 		ho.shedder.shedFlights(h, true)
-		ho.marks.settle(h)
+		ho.marks.takeBack(h)
 	}
 	ho.ledger.DeclareRiders()
 	for _, in := range inOrder(ho.roster.instances) {

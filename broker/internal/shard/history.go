@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -9,22 +10,30 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// histories keeps what topics replay to retroactive subscribers.
+// histories keeps the recent messages that topics replay to retroactive subscribers.
 type histories struct {
 	*turn
 	directory *directory
 	holdings  *holdings
 	memory    *memory
 	pager     *pager
+	retainer  *retainer
 
 	trimmedAt time.Time
+	restoring int // histories that a new owner is reading back
+	restored  func()
 }
 
 // remember adds a message to a topic's history. All histories together get a
 // quarter of the memory; past that, a topic's history slides but does not grow.
-func (hi *histories) remember(d *destination, m *segment.Message) {
+func (hi *histories) remember(d *destination, m *segment.Message, notBefore uint64) {
+	if dispatch.AsksToBeRetained(m) {
+		if hi.retainer.retain(d, dispatch.Retained(m), notBefore); len(m.Body) == 0 {
+			return
+		}
+	}
 	policy := d.holder.policy.Recovery
-	if policy == (dispatch.Recovery{}) && m.Properties == "" {
+	if policy == (dispatch.Recovery{}) {
 		return
 	}
 	fits := hi.makeRoom(int64(m.Size()))
@@ -33,11 +42,12 @@ func (hi *histories) remember(d *destination, m *segment.Message) {
 		if before == 0 {
 			return
 		}
-		if policy != (dispatch.Recovery{}) && (policy.Bytes == 0 || policy.Bytes > before) {
+		if policy.Bytes == 0 || policy.Bytes > before {
 			policy.Bytes = before
 		}
 	}
-	d.history.Add(m, policy, hi.now)
+	d.history.AddRecent(m, policy, hi.now)
+	d.remembered = max(d.remembered, notBefore)
 	hi.memory.historyBytes += d.history.Size() - before
 }
 
@@ -55,21 +65,44 @@ func (hi *histories) makeRoom(bytes int64) bool {
 	return m.historyBytes+bytes <= limit
 }
 
-// replay gives a new subscription what happened before it.
-func (hi *histories) replay(c *consumer) {
+// replay gives a new subscription what happened before it, retained messages first, and then calls done.
+func (hi *histories) replay(c *consumer, done func()) {
 	h := c.subscription
-	for _, d := range hi.directory.matching(c.parts) {
-		if !c.Retroactive && !d.holder.policy.AlwaysRetroactive {
-			continue
-		}
+	topics := slices.DeleteFunc(slices.Clone(hi.directory.matching(c.parts)), func(d *destination) bool {
+		return !d.holder.isTopic() || !c.Retroactive && !d.holder.policy.AlwaysRetroactive
+	})
+	recent := make([][]*segment.Message, len(topics))
+	for i, d := range topics {
 		before := d.history.Size()
-		for _, m := range d.history.Replay(d.holder.policy.Recovery, hi.now) {
-			if h.wants(m, d.name) {
-				hi.holdings.keep(forwarded(m, d.name), 0, h)
-			}
-		}
+		recent[i] = d.history.Replay(d.holder.policy.Recovery, hi.now)
 		hi.memory.historyBytes += d.history.Size() - before
 	}
+	replayed := false
+	finish := func() {
+		if replayed {
+			done()
+		}
+		replayed = true
+	}
+	hi.retainer.replay(h, topics, finish)
+	for i, d := range topics {
+		for _, m := range withoutRetained(recent[i]) {
+			if h.wants(m, d.name) {
+				hi.holdings.keep(forwarded(m, d.name), d.remembered, h)
+			}
+		}
+	}
+	finish()
+}
+
+// withoutRetained leaves out the latest message that asked to be retained, which has been replayed as that.
+func withoutRetained(recent []*segment.Message) []*segment.Message {
+	for i, m := range slices.Backward(recent) {
+		if dispatch.AsksToBeRetained(m) {
+			return slices.Delete(recent, i, i+1)
+		}
+	}
+	return recent
 }
 
 // save puts a topic's history into its holder, to be paged out for the next owner.
@@ -81,21 +114,32 @@ func (hi *histories) save(h *holder) {
 	}
 }
 
-// restore undoes save.
+// restore undoes save. The retained message stays in the holder.
 func (hi *histories) restore(d *destination) {
 	h := d.holder
-	if d.name.Kind.IsQueue() || h.cursor.Len() == 0 {
+	if !h.isTopic() || h.paged == nil {
 		return
 	}
-	h.expiry.timer.stop()
-	hi.pager.fetchAll(h, h.numbers(false)[0], func(entries []segment.Entry, _ *link.Error) {
-		before := d.history.Size()
-		var messages []*segment.Message
+	hi.restoring++
+	hi.pager.fetchAll(h, h.paged.Clone(), func(entries []segment.Entry, _ *link.Error) {
+		var recent []*segment.Message
 		for _, e := range entries {
-			messages = append(messages, e.Message)
+			if !dispatch.IsRetained(e.Message) {
+				recent = append(recent, e.Message)
+				hi.retainer.end(h, e.Number)
+			}
 		}
-		d.history.Restore(messages, hi.waitingSince)
-		hi.memory.historyBytes += d.history.Size() - before
-		hi.holdings.purge(h)
+		d.history.Restore(recent, hi.waitingSince)
+		hi.memory.historyBytes += d.history.Size()
+		if hi.restoring--; hi.restoring == 0 && hi.restored != nil {
+			hi.restored()
+		}
 	})
+}
+
+// whenRestored calls then once every topic has its history back. Only the last then counts.
+func (hi *histories) whenRestored(then func()) {
+	if hi.restored = then; hi.restoring == 0 {
+		then()
+	}
 }

@@ -20,24 +20,26 @@ import (
 type holder struct {
 	state.Declare
 	dropped    bool
-	storeless  bool // the broker is configured not to be persistent
+	storeless  bool // it ends with a connection, or the broker is configured not to be persistent
 	policy     *config.Policy
 	pinned     bool // a vm cursor: producers wait rather than messages leave memory
 	cursor     *cursors.Cursor
 	inFlight   int
 	counts     map[uint64]uint32 // earlier deliveries, where there were any
-	horizon    horizon
+	marking    marking
 	oldest     int64  // about the timestamp of the first waiting message
 	oldestRead uint64 // the message whose header was last read for that
 
-	// What is on its way in: the ticket that the latest arrival waits for, and the bytes of all.
+	// What is on its way in: the ticket that the latest arrival waits for, and how much all are.
 	arriving      uint64
+	arrivingCount int
 	arrivingBytes int64
 
 	consumers dispatch.Audience[*attachment]
 	leavers   []*attachment // of stopped consumers, which only keep flights
 	turns
-	awake bool // it is due for a sweep
+	awake  bool  // it is due for a sweep
+	halted timer // set after a sweep has panicked
 	paging
 	expiry expiryWatch
 
@@ -52,6 +54,9 @@ func (h *holder) keepsDurably(m *segment.Message) bool {
 	return !h.storeless && (m.Persistent && h.Kind != state.Subscriber || h.Kind == state.Schedule || h.Kind == state.Branch)
 }
 
+// isTopic reports whether the holder is a topic's own. That keeps only what the topic replays, and nothing that waits.
+func (h *holder) isTopic() bool { return h.Kind == state.Destination && !h.Destination.Kind.IsQueue() }
+
 func (h *holder) isVM() bool {
 	return h.Kind == state.Destination && h.policy.VMQueueCursor ||
 		h.Kind == state.Subscriber && h.policy.VMSubscriberCursor ||
@@ -64,7 +69,7 @@ func (h *holder) isVolatile(slot cursors.Slot) bool {
 }
 
 func (h *holder) laneFor(m *segment.Message) uint8 {
-	if h.policy.Prioritized && h.Kind != state.Schedule && h.Kind != state.Branch {
+	if h.policy.Prioritized && h.Kind != state.Schedule && h.Kind != state.Branch && !h.isTopic() {
 		return min(m.Priority, state.Lanes-1)
 	}
 	return 0
@@ -80,7 +85,7 @@ func (h *holder) source(m *segment.Message) segment.Destination {
 
 // deliveries returns how many times a message may have been delivered before.
 func (h *holder) deliveries(number uint64) uint32 {
-	if count := h.counts[number]; count > 0 || number > h.horizon.maybeSeen {
+	if count := h.counts[number]; count > 0 || number > h.marking.inherited {
 		return count
 	}
 	return 1

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -26,18 +24,6 @@ type holdings struct {
 	arrivals   arrivals
 }
 
-// purge ends all of a holder's waiting messages, and returns how many they were.
-func (hs *holdings) purge(h *holder) int {
-	count := h.cursor.Len()
-	for _, numbers := range h.numbers(false) {
-		for number := range roaring64.Values(numbers) {
-			slot, _ := h.cursor.Take(number)
-			hs.forget(h, slot)
-		}
-	}
-	return count
-}
-
 func (hs *holdings) create(declare state.Declare) *holder {
 	declare.Holder = state.HolderID(hs.newNumber())
 	h := hs.add(declare)
@@ -55,7 +41,7 @@ func (hs *holdings) add(declare state.Declare) *holder {
 func (hs *holdings) configure(h *holder) {
 	p := hs.config.PolicyFor(h.Destination)
 	h.policy, h.groups.Buckets, h.lastRoute = p, p.GroupBuckets, lastRoute{}
-	h.pinned, h.storeless = p.ProducerFlowControl && h.isVM(), hs.config.NonPersistent
+	h.pinned, h.storeless = p.ProducerFlowControl && h.isVM(), hs.config.NonPersistent || h.Kind == state.Destination && h.Destination.Kind.IsTemporary()
 	hs.attachments.rank(h)
 }
 
@@ -73,6 +59,7 @@ func (hs *holdings) drop(h *holder) {
 	h.paged, h.pagedBytes = nil, 0
 	h.expiry.timer.stop()
 	h.startTimer.stop()
+	h.marking.review.stop()
 	delete(hs.byID, h.Holder)
 	hs.ledger.Drop(h.Holder)
 }
@@ -88,6 +75,7 @@ func (hs *holdings) forget(h *holder, slot cursors.Slot) {
 	}
 	if slot.Stored {
 		delete(h.headersOnly, slot.Number)
+		h.marking.singles.forget(slot.Number)
 		hs.ledger.Lose(h.Holder, slot.Number)
 		hs.unpage(h, slot.Number)
 	}

@@ -25,6 +25,10 @@ type instance struct {
 	lastDeliveries int            // how many the last events had, as a guess at the next
 	backlog        []link.Command // kept while a new owner waits for the other instances
 	grace          timer
+
+	resentThrough  uint64 // the commands up to this were made before its link
+	givenToCrashed uint64 // as in link.Resume
+	overdue        bool   // it had been given up, so what it had of earlier owners may have gone elsewhere
 }
 
 func (in *instance) takeEvents() (link.Events, bool) {

@@ -14,6 +14,7 @@ type instances struct {
 	cleanUp     *cleanUp
 	connections *connections
 	flow        *flowControl
+	histories   *histories
 	interpreter *interpreter
 	ledger      *ledger.Ledger
 	roster      *roster
@@ -52,7 +53,9 @@ func (is *instances) handle(name string, batch link.Commands) {
 		is.gathered(name)
 	default:
 		for _, command := range batch.List {
-			is.interpreter.execute(in, command)
+			if is.effects.Broken == nil {
+				is.interpreter.execute(in, command)
+			}
 		}
 	}
 }
@@ -109,6 +112,10 @@ func (is *instances) gathered(name string) {
 
 func (is *instances) endGathering() {
 	is.deadline.stop()
+	is.histories.whenRestored(is.serve)
+}
+
+func (is *instances) serve() {
 	is.gathering = false
 	is.ledger.StopExpecting()
 	for _, in := range inOrder(is.roster.instances) {
@@ -128,6 +135,8 @@ func (is *instances) resume(name string, batch link.Commands) {
 	in.grace.stop()
 	in.books.Relink(batch)
 	in.linked, in.events, in.backlog = true, link.Events{}, nil
+	in.resentThrough, in.givenToCrashed = batch.Resume.High, batch.Resume.GivenToCrashed
+	in.overdue = in.overdue || !in.books.IsPresent() && name != is.options.Instance
 	is.ledger.SetPresent(in.books, name != is.options.Instance)
 
 	for _, conn := range inOrder(in.connections) {

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
@@ -23,7 +24,7 @@ type intake struct {
 
 // planSend adds a client's message to the plan.
 func (it *intake) planSend(conn *connection, m *segment.Message, mayRepeat bool) *link.Error {
-	if mayRepeat && m.Persistent && it.ledger.HasAccepted(m.ID) {
+	if mayRepeat && it.ledger.HasAccepted(m.ID) {
 		it.router.plan.messages = append(it.router.plan.messages, planned{message: m, repeated: true})
 		return nil
 	}
@@ -62,33 +63,53 @@ func (it *intake) stamp(m *segment.Message) *segment.Message {
 func (it *intake) attempt(c call, command link.Command) *obstacle {
 	defer it.router.plan.reset()
 	commit, _ := command.(*link.Commit)
-	// A client repeats a transaction only if it is an XA branch whose commit went unanswered. The
-	// sequences of any other may well be lower than stored ones, since branches end in any order.
-	mayRepeat := c.conn.Reconnected && (commit == nil || it.ledger.HasAccepted(committedBranch(commit.XID)))
+	// The original and its resend can come in either order. A client repeats a transaction only if it is an XA branch whose
+	// commit went unanswered. The sequences of any other may well be lower than stored ones, since branches end in any order.
+	mayRepeat := c.conn.FaultTolerant && (commit == nil || it.ledger.HasAccepted(committedBranch(commit.XID)))
 	for _, m := range messagesOf(command) {
 		if err := it.planSend(c.conn, m, mayRepeat); err != nil {
 			it.calls.finish(c, err)
 			return nil
 		}
 	}
+	if commit != nil && it.isSuperseded(c.conn, commit) {
+		it.calls.finish(c, link.Errorf(link.RolledBack, "the transaction was rolled back: its client has gone on elsewhere"))
+		return nil
+	}
 	if blocked := it.router.obstacleToPlan(); blocked != nil {
 		return blocked
 	}
 	switch {
 	case commit == nil:
-		it.router.enact(c.conn, 0)
+		it.enact(c.conn, command, false)
+		it.calls.finish(c, nil)
 	case commit.XID != "":
 		it.calls.finish(c, it.branches.prepare(c.conn, commit))
-		return nil
 	default:
-		if err := it.commit(c.conn, commit); err != nil {
-			it.calls.finish(c, err)
-			return nil
-		}
-		c.conn.caller.WaitForOwn()
+		it.calls.finish(c, it.commit(c.conn, commit))
 	}
-	it.calls.finish(c, nil)
 	return nil
+}
+
+// isSuperseded reports whether a commit has waited for a link while its client, which
+// was told that it is in doubt, has sent later messages on another connection.
+func (it *intake) isSuperseded(conn *connection, commit *link.Commit) bool {
+	return conn.FaultTolerant && commit.XID == "" && commit.Seq <= conn.instance.resentThrough &&
+		slices.ContainsFunc(commit.Messages, func(m *segment.Message) bool { return it.ledger.HasAccepted(m.ID) }) &&
+		it.router.planIsDurable() // or what was accepted could be this very commit, by an owner that crashed
+}
+
+// enact carries out a command's plan. If any of its work is logged, none is seen before that is
+// confirmed. If none is, a crashed owner that was given the command may have delivered it, so it is dropped.
+func (it *intake) enact(conn *connection, command link.Command, logs bool) {
+	switch {
+	case logs || it.router.planIsDurable():
+		it.router.enact(conn, it.ledger.Ticket())
+	case command.Head().Seq <= conn.instance.givenToCrashed:
+		it.router.drop("the owner that crashed may have delivered it")
+	default:
+		it.router.enact(conn, 0)
+	}
 }
 
 func messagesOf(command link.Command) []*segment.Message {
@@ -104,13 +125,10 @@ func (it *intake) commit(conn *connection, commit *link.Commit) *link.Error {
 	if err != nil {
 		return err
 	}
-	var notBefore uint64
-	if stored || it.router.planIsDurable() {
-		notBefore = it.ledger.Ticket()
-	}
-	it.router.enact(conn, notBefore)
+	it.enact(conn, commit, stored)
 	for _, settlement := range commit.Settlements {
 		it.settler.settle(conn.instance.consumers[settlement.Consumer], settlement)
 	}
+	conn.caller.WaitForOwn()
 	return nil
 }

@@ -156,7 +156,7 @@ func (ed *editor) move(o *operation, h *holder, e segment.Entry) *link.Error {
 	if !slices.ContainsFunc(ed.router.plan.stops, func(at stop) bool { return at.holder != nil }) {
 		return link.Errorf(link.Invalid, "nothing at %s would keep the message", m.Destination)
 	}
-	if blocked := ed.router.obstacleToPlan(); blocked != nil {
+	if blocked := ed.router.obstacleToMove(false); blocked != nil {
 		return errNoSpace(blocked.destination, blocked.limit)
 	}
 	if m.Trace.Sampled() {

@@ -67,7 +67,9 @@ func (li *listings) totals(o *operation) Totals {
 		case h.Kind == state.Schedule:
 			t.Scheduled = h.depth()
 		default:
-			t.Waiting, t.InFlight = t.Waiting+h.cursor.Len(), t.InFlight+h.inFlight
+			if !h.isTopic() {
+				t.Waiting, t.InFlight = t.Waiting+h.cursor.Len(), t.InFlight+h.inFlight
+			}
 			if h.destination != nil {
 				t.Destinations++
 				t.Add(h.destination.counters)
@@ -263,7 +265,11 @@ func (li *listings) largestHolders(o *operation) operate.Holdings {
 		return cmp.Or(cmp.Compare(bytes[b.Holder], bytes[a.Holder]), cmp.Compare(b.depth(), a.depth()), cmp.Compare(a.Holder, b.Holder))
 	}, func(h *holder) operate.Holding {
 		li.gauges.learnOldest(h)
-		return operate.Holding{Kind: holderKinds[h.Kind], Destination: h.Destination, ClientID: h.ClientID, Name: h.Name,
+		kind := holderKinds[h.Kind]
+		if h.isTopic() {
+			kind = "retained"
+		}
+		return operate.Holding{Kind: kind, Destination: h.Destination, ClientID: h.ClientID, Name: h.Name,
 			Messages: h.depth(), StoredBytes: bytes[h.Holder], OldestAge: li.gauges.oldestAge(h).Seconds()}
 	})}
 }
@@ -275,7 +281,11 @@ func (li *listings) inventory(o *operation) []operate.Stock {
 		switch {
 		case h.Destination.Kind.IsTemporary() || !o.concerns(h.Destination) || !o.sees(h):
 		case h.Kind == state.Destination && !isAdvisory(h.Destination):
-			destinations = append(destinations, operate.Stock{Line: operate.Line{Destination: h.Destination}, Depth: h.depth()})
+			stock := operate.Stock{Line: operate.Line{Destination: h.Destination}}
+			if !h.isTopic() {
+				stock.Depth = h.depth()
+			}
+			destinations = append(destinations, stock)
 		case h.Kind == state.Durable:
 			subscriptions = append(subscriptions, operate.Stock{Line: operate.Line{Subscription: new(describeSubscription(h))}, Depth: h.depth()})
 		}

@@ -77,7 +77,7 @@ func (dg *diagnoser) diagnose(o *operation) *link.Error {
 	if name.Kind.IsQueue() {
 		dg.diagnoseHolder(why, h)
 	}
-	if h.cursor.Len() == 0 || dg.trouble != nil || h.damage != nil {
+	if h.isTopic() || h.cursor.Len() == 0 || dg.trouble != nil || h.damage != nil {
 		dg.calls.reply(o.call, why.Diagnosis)
 		return nil
 	}

@@ -62,35 +62,6 @@ func TestClaimsOutliveTheOwner(t *testing.T) {
 	})
 }
 
-func TestTransactionRollsBackIfItsMessageWentElsewhere(t *testing.T) {
-	scenario(t, "", func(w *world) {
-		c := w.connect()
-		c.send("in", "order")
-		sub := c.subscribe("in")
-		tx, err := c.Begin()
-		w.must(err)
-		sub.Ack(session.Ack{Last: sub.expect("order")[0].Tag, Tx: tx}, nil)
-		c.SendIn(tx, c.message("out", "invoice"), nil)
-
-		cutOff, name := w.hub, w.hubName
-		cutOff.Detach()
-		w.shard.Lost(name)
-		w.newHub()
-		w.relink()
-		heir := w.connect().subscribe("in")
-		heir.expect("")
-		w.run(link.Grace)
-		w.equal("deliveries before", heir.expect("order")[0].Deliveries, 1)
-		heir.ackAll()
-		w.killSessions()
-
-		w.hub, w.hubName = cutOff, name
-		w.relink()
-		w.refused(c.try(func(r session.Reply) { c.Commit(tx, 0, r) }), link.RolledBack)
-		w.drain("out", "")
-	})
-}
-
 func TestRepeatedSendIsStoredOnceAcrossACrash(t *testing.T) {
 	scenario(t, "", func(w *world) {
 		first, err := w.login(session.Login{ConnectionID: "ID:client", FaultTolerant: true})

@@ -51,7 +51,7 @@ func (rs *restorer) restore(recovered *state.State) {
 func (hs *holdings) restore(stored *state.Holder) *holder {
 	h := hs.add(stored.Declare)
 	h.counts = stored.Counts
-	h.horizon = horizon{maybeSeen: stored.Dispatched, committed: stored.Dispatched, promised: stored.Dispatched}
+	h.marking = marking{inherited: stored.Dispatched, logged: stored.Dispatched, confirmed: stored.Dispatched, halfway: stored.Dispatched}
 	for lane := range uint8(state.Lanes) {
 		if kept := stored.Kept[lane]; kept != nil {
 			h.cursor.AddCold(lane, kept)

@@ -2,7 +2,6 @@ package shard
 
 import (
 	"log/slog"
-	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/dispatch"
@@ -23,7 +22,18 @@ type router struct {
 	plan plan // reused by each send
 }
 
+// obstacleToPlan returns what keeps the plan from being carried out now, if anything does.
 func (rt *router) obstacleToPlan() *obstacle {
+	return rt.firstObstacle(func(*holder) bool { return true })
+}
+
+// obstacleToMove is obstacleToPlan for a message that the store has already, and that only a move can get out of it.
+// One that also stays where it is may add a single copy to each holder.
+func (rt *router) obstacleToMove(stays bool) *obstacle {
+	return rt.firstObstacle(func(h *holder) bool { return stays && h.depth()+h.arrivingCount > 0 })
+}
+
+func (rt *router) firstObstacle(needsStoreSpace func(*holder) bool) *obstacle {
 	for i := range rt.plan.messages {
 		p := &rt.plan.messages[i]
 		for _, at := range rt.plan.stopsOf(p) {
@@ -31,7 +41,7 @@ func (rt *router) obstacleToPlan() *obstacle {
 				continue
 			}
 			durable := at.holder.keepsDurably(p.message)
-			if limit := rt.limits.on(at.holder, durable); limit != "" {
+			if limit := rt.limits.on(at.holder, durable); limit != "" && (limit != StoreSpace || needsStoreSpace(at.holder)) {
 				blocked := &obstacle{limit, at.holder, durable, p.message.Destination}
 				if at.destination != nil {
 					blocked.destination = at.destination.name
@@ -151,11 +161,14 @@ func subscriptionHop(h *holder, m *segment.Message, topic segment.Destination) d
 	return hop
 }
 
+// planIsDurable reports whether carrying out the plan would log a message.
 func (rt *router) planIsDurable() bool {
 	for i := range rt.plan.messages {
 		p := &rt.plan.messages[i]
-		if slices.ContainsFunc(rt.plan.stopsOf(p), func(at stop) bool { return at.holder != nil && at.holder.keepsDurably(p.message) }) {
-			return true
+		for _, at := range rt.plan.stopsOf(p) {
+			if at.holder != nil && at.holder.keepsDurably(p.message) || at.holder == nil && at.destination.retainsDurably(p.message) {
+				return true
+			}
 		}
 	}
 	return false

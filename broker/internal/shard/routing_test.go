@@ -97,8 +97,9 @@ func TestTemporaryQueueIsItsConnectionsAlone(t *testing.T) {
 		_, err = other.trySubscribe("temp-queue://>", link.Subscribe{})
 		w.refused(err, link.BadDestination)
 
-		other.send(name, "reply")
 		w.crashOwner()
+		other.send(name, "reply")
+		w.handOver()
 		w.run(2 * link.Grace)
 		owner.subscribe(name).expect("reply")
 		owner.do(owner.Close)

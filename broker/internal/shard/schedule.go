@@ -213,7 +213,7 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) {
 		}
 	} else {
 		t, _ := readTimetable(m) // it was read when the message came
-		if sc.router.planRoute(sc.asFired(m, t)); sc.router.obstacleToPlan() != nil {
+		if sc.router.planRoute(sc.asFired(m, t)); sc.router.obstacleToMove(job.Repeats != 0 || t.cron != nil) != nil {
 			sc.router.plan.reset()
 			job.Due = sc.now.Add(fullRetry).UnixMilli()
 			heap.Push(&sc.jobs, job)

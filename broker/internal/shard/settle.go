@@ -14,6 +14,7 @@ import (
 type settler struct {
 	*turn
 	advisor     *advisor
+	agenda      *agenda
 	calls       *calls
 	deadLetters *deadLetters
 	directory   *directory
@@ -33,17 +34,19 @@ func (st *settler) acknowledge(c call, ack *link.Ack) {
 	st.ledger.FinishLazily(c.Call)
 }
 
+var errWentElsewhere = link.Errorf(link.RolledBack, "the transaction was rolled back: a message that it consumed has gone to another consumer")
+
 // check refuses a transaction that has lost one of its messages, and reports whether any is stored.
+// That closes the connection, since its client would go on delivering the message from its own memory.
 func (st *settler) check(conn *connection, settlements []link.Settlement) (stored bool, err *link.Error) {
 	for _, settlement := range settlements {
 		c := conn.instance.consumers[settlement.Consumer]
 		for _, ref := range settlement.Refs {
-			var slot *cursors.Slot
-			if c != nil && c.attachments[ref.Holder] != nil {
-				slot = c.attachments[ref.Holder].flights.Get(ref.Number)
-			}
-			if slot == nil && !ref.Volatile && st.holdings.byID[ref.Holder] != nil {
-				return false, link.Errorf(link.RolledBack, "the transaction was rolled back: a message that it consumed has gone to another consumer")
+			slot := c.flight(ref)
+			lostInCrash := ref.Volatile && ref.Number>>counterBits < st.options.Epoch && !conn.instance.overdue
+			if slot == nil && !lostInCrash && st.holdings.byID[ref.Holder] != nil {
+				st.agenda.evict(conn, errWentElsewhere)
+				return false, errWentElsewhere
 			}
 			stored = stored || slot != nil && slot.Stored
 		}
@@ -94,22 +97,35 @@ func (st *settler) consume(h *holder, slot cursors.Slot, consumerID string, conn
 	st.holdings.forget(h, slot)
 }
 
-// giveBack returns to their holder those of an attachment's flights that verdict says, and marks the ones seen.
-func (st *settler) giveBack(a *attachment, verdict func(number uint64) (back, seen bool)) {
+// sighting is whether a message that comes back has reached an application.
+type sighting uint8
+
+const (
+	stays sighting = iota // it does not come back
+	unseen
+	// maybeSeen marks a message as redelivered, but does not count a second time.
+	maybeSeen
+	seen
+)
+
+// giveBack returns an attachment's flights to their holder, each as the verdict says.
+func (st *settler) giveBack(a *attachment, verdict func(number uint64) sighting) {
 	h := a.holder
-	var slots, seenSlots []cursors.Slot
+	var slots, counted []cursors.Slot
 	for _, slot := range a.flights.All() {
-		if back, seen := verdict(slot.Number); back {
-			if slots = append(slots, *slot); seen {
-				seenSlots = append(seenSlots, *slot)
-			}
+		v := verdict(slot.Number)
+		if v != stays {
+			slots = append(slots, *slot)
+		}
+		if v == seen || v == maybeSeen && h.deliveries(slot.Number) == 0 {
+			counted = append(counted, *slot)
 		}
 	}
 	for _, slot := range slots {
 		a.flights.Remove(slot.Number)
 	}
 	h.inFlight -= len(slots)
-	st.markSeen(h, seenSlots, "its consumer "+a.consumer.ID+" left without acknowledging it")
+	st.markSeen(h, counted, "its consumer "+a.consumer.ID+" left without acknowledging it")
 	st.holdings.putBack(h, slots)
 }
 

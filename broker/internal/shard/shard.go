@@ -115,15 +115,20 @@ func (s *Shard) Configure(c *config.Config) {
 
 // Effects ends a turn and returns what the caller must do.
 func (s *Shard) Effects() Effects {
-	if s.handingOver {
+	switch {
+	case s.effects.Broken != nil:
+	case s.handingOver:
 		s.handOver.proceed()
-	} else {
+	default:
 		s.work()
 		s.effects.Wake = s.timers.next()
 		s.effects.Exhausted = s.holdings.lastNumber&(1<<counterBits-1) > lastCounter
 	}
-	s.marks.promiseArrivals()
-	s.effects.Batch, s.effects.Events = s.ledger.Seal(), s.roster.takeEvents(s.options.Epoch)
+	if s.effects.Broken == nil {
+		s.marks.markArrivals()
+		s.effects.Batch = s.ledger.Seal()
+	}
+	s.effects.Events = s.roster.takeEvents(s.options.Epoch)
 	effects := s.effects
 	s.effects = Effects{}
 	return effects

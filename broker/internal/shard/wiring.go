@@ -28,7 +28,8 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	subscriptions := &subscriptions{turn: t, directory: directory, holdings: holdings, ledger: ledger, orphans: map[string]*holder{}}
 	destinations := &destinations{turn: t, advisor: advisor, attachments: attachments, directory: directory, holdings: holdings,
 		ledger: ledger, memory: memory, subscriptions: subscriptions}
-	histories := &histories{turn: t, directory: directory, holdings: holdings, memory: memory, pager: pager}
+	retainer := &retainer{turn: t, holdings: holdings, ledger: ledger, pager: pager}
+	histories := &histories{turn: t, retainer: retainer, directory: directory, holdings: holdings, memory: memory, pager: pager}
 	router := &router{turn: t, advisor: advisor, destinations: destinations, directory: directory, histories: histories,
 		holdings: holdings, ledger: ledger, limits: limits}
 	schedule := &schedule{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
@@ -42,7 +43,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	expiry := &expiry{turn: t, agenda: agenda, deadLetters: deadLetters, ledger: ledger, pager: pager}
 	evictor := &evictor{turn: t, advisor: advisor, deadLetters: deadLetters, directory: directory, holdings: holdings,
 		pager: pager}
-	settler := &settler{turn: t, advisor: advisor, calls: calls, deadLetters: deadLetters, directory: directory,
+	settler := &settler{turn: t, agenda: agenda, advisor: advisor, calls: calls, deadLetters: deadLetters, directory: directory,
 		holdings: holdings, ledger: ledger, pager: pager}
 	marks := &marks{turn: t, agenda: agenda, holdings: holdings, ledger: ledger}
 	browsers := &browsers{turn: t, agenda: agenda, directory: directory, pager: pager}
@@ -52,7 +53,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	// Clients.
 	consumers := &consumers{turn: t, advisor: advisor, agenda: agenda, attachments: attachments, browsers: browsers, calls: calls,
 		destinations: destinations, directory: directory, histories: histories, holdings: holdings, ledger: ledger, settler: settler,
-		subscriptions: subscriptions}
+		marks: marks, subscriptions: subscriptions}
 	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
 		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
 	intake := &intake{turn: t, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
@@ -83,7 +84,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
 		consumers: consumers, destinations: destinations, flow: flow, ledger: ledger, operator: operator, settler: settler,
 		subscriptions: subscriptions}
-	instances := &instances{turn: t, cleanUp: cleanUp, connections: connections, flow: flow, interpreter: interpreter,
+	instances := &instances{turn: t, cleanUp: cleanUp, connections: connections, flow: flow, histories: histories, interpreter: interpreter,
 		ledger: ledger, roster: roster, schedule: schedule}
 	handOver := &handOver{turn: t, histories: histories, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
 		pager: pager, roster: roster, shedder: shedder}

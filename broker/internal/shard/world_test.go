@@ -35,6 +35,7 @@ type world struct {
 	journal *journal.Journal
 	shard   *shard.Shard
 	stopped bool
+	broken  error
 	hub     *session.Hub
 	hubName string
 	down    link.Downlink
@@ -158,7 +159,7 @@ func (w *world) takeOver(replaced string) {
 		}
 	}
 	options := shard.Options{Epoch: w.journal.Epoch(), Instance: "owner", Replaced: replaced, Config: w.config, Memory: w.memory}
-	w.shard, w.stopped = shard.New(options, recovered, time.Now()), false
+	w.shard, w.stopped, w.broken = shard.New(options, recovered, time.Now()), false, nil
 	w.shard.Handle("owner", link.Commands{Resume: &link.Resume{}})
 	w.relink()
 }
@@ -215,7 +216,9 @@ func (w *world) killSessions() {
 }
 
 func (w *world) turn() (busy bool) {
-	synctest.Wait()
+	if synctest.Wait(); w.broken != nil {
+		return false
+	}
 	w.shard.Tick(time.Now())
 	for more := true; more; {
 		select {
@@ -244,7 +247,7 @@ func (w *world) turn() (busy bool) {
 	if spoke {
 		w.down(events)
 	}
-	w.notices, w.stopped = append(w.notices, effects.Notices...), w.stopped || effects.Stopped
+	w.notices, w.stopped, w.broken = append(w.notices, effects.Notices...), w.stopped || effects.Stopped, effects.Broken
 	return busy || spoke || len(inbox) > 0 || effects.Batch != nil || len(effects.Reads) > 0
 }
 
