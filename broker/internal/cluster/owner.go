@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ type owner struct {
 	handingOver bool
 	stopped     bool
 	fenced      error
+	broken      error // by a bug, so that the shard must be recovered afresh
 
 	mu      sync.Mutex
 	peers   map[string]*peer
@@ -79,7 +81,7 @@ func (n *Node) own(head journal.Head) {
 	n.log.Info("this instance owns the shard", "epoch", o.epoch)
 	n.setUnready(nil)
 
-	o.run()
+	o.runSafely()
 
 	n.update(func() { n.owner, n.unready = nil, errors.New("this instance no longer owns the shard") })
 	o.inbox.close()
@@ -95,6 +97,9 @@ func (o *owner) retire() {
 	switch {
 	case o.fenced != nil:
 		err = o.fenced
+	case o.broken != nil:
+		err = o.broken
+		pause(n.life, lingerLimit) // the refusal of what caused it must get through, or that would come again
 	case o.stopped:
 		if err = o.journal.Release(n.life); err == nil {
 			n.log.Info("handed the shard over", "epoch", o.epoch, "successor", o.bidFarewell())
@@ -109,11 +114,23 @@ func (o *owner) retire() {
 	case n.failOn(err):
 	case errors.Is(err, journal.ErrFenced):
 		n.log.Warn("another instance has taken the shard over", "epoch", o.epoch, "error", err)
+	case o.broken != nil:
+		n.log.Error("a bug in the broker has broken the shard, which is recovered as after a crash; please report it", "epoch", o.epoch, "error", err)
 	case n.stopping.Err() != nil:
 		n.handOverErr = fmt.Errorf("gave up handing the shard over, so non-persistent messages may be lost: %w", err)
 	default:
 		n.log.Warn("cannot release the shard", "epoch", o.epoch, "error", err)
 	}
+}
+
+// runSafely lets a panic cost the epoch and not the process, whose clients stay connected.
+func (o *owner) runSafely() {
+	defer func() {
+		if cause := recover(); cause != nil {
+			o.broken = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	o.run()
 }
 
 // run gives the shard turns until it has stopped, is fenced or must be abandoned.
@@ -127,7 +144,7 @@ func (o *owner) run() {
 		alarmAt time.Time // zero if the alarm is not set
 		inputs  []input
 	)
-	for !o.stopped {
+	for !o.stopped && o.broken == nil {
 		var event journal.Event
 		select {
 		case <-o.inbox.filled:
@@ -231,7 +248,7 @@ func (o *owner) act() {
 	if effects.Exhausted && !o.handingOver {
 		o.inbox.call(o.handOver)
 	}
-	o.wake, o.stopped = effects.Wake, o.stopped || effects.Stopped
+	o.wake, o.stopped, o.broken = effects.Wake, o.stopped || effects.Stopped, effects.Broken
 }
 
 func (o *owner) handOver() {

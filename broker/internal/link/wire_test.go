@@ -56,6 +56,7 @@ func randomFrames(seed uint64) []Frame {
 	r := rand.New(rand.NewPCG(seed, 0))
 	first, later, events := &Commands{Resume: new(Resume)}, new(Commands), new(Events)
 	randomize(r, reflect.ValueOf(first.Resume).Elem())
+	first.Resume.GivenToCrashed = 0
 	randomize(r, reflect.ValueOf(events).Elem())
 	for _, batch := range []*Commands{first, later} {
 		for _, create := range commandTypes {

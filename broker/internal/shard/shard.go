@@ -130,7 +130,7 @@ func (s *Shard) Effects() Effects {
 	}
 	s.effects.Events = s.roster.takeEvents(s.options.Epoch)
 	effects := s.effects
-	s.effects = Effects{}
+	s.effects = Effects{Broken: effects.Broken}
 	return effects
 }
 
