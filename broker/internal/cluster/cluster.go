@@ -68,7 +68,10 @@ type Options struct {
 	Tracer trace.Tracer
 	Meter  metric.Meter
 
-	dial func(ctx context.Context, network, address string) (net.Conn, error)
+	// These two are for a simulation. Dial stands in for the network. Yield is called by a goroutine that
+	// another may have woken, holding no lock, so that they can be made to run one at a time.
+	Dial  func(ctx context.Context, network, address string) (net.Conn, error)
+	Yield func(task string, number uint64)
 }
 
 // ErrStopping is why a node is not ready once it has been closed.
@@ -111,8 +114,11 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 	if opts.Logger == nil {
 		opts.Logger = slog.New(slog.DiscardHandler)
 	}
-	if opts.dial == nil {
-		opts.dial = new(net.Dialer).DialContext
+	if opts.Dial == nil {
+		opts.Dial = new(net.Dialer).DialContext
+	}
+	if opts.Yield == nil {
+		opts.Yield = func(string, uint64) {}
 	}
 	n := &Node{
 		opts:    opts,

@@ -79,7 +79,7 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 	if err != nil {
 		return nil, err
 	}
-	raw, err := n.opts.dial(ctx, "tcp", head.Address)
+	raw, err := n.opts.Dial(ctx, "tcp", head.Address)
 	if err != nil {
 		return nil, err
 	}

@@ -53,7 +53,7 @@ func (n *Node) own(head journal.Head) {
 	// A takeover outlasts the start of Close, because only a finished one can be released.
 	log, recovered, err := journal.Takeover(n.life, n.opts.Store, head, journal.Options{
 		Instance: n.opts.Instance, Address: n.address, CommitInterval: n.opts.CommitInterval,
-		Logger: n.log, Tracer: n.opts.Tracer, Meter: n.opts.Meter,
+		Logger: n.log, Tracer: n.opts.Tracer, Meter: n.opts.Meter, Yield: n.opts.Yield,
 	})
 	if err != nil {
 		n.update(func() { n.claiming = false })
@@ -154,6 +154,7 @@ func (o *owner) run() {
 		case <-abandon:
 			return
 		}
+		o.node.opts.Yield("turn", o.epoch)
 		o.now = time.Now()
 		o.shard.Tick(o.now)
 		for ; event != nil; event = poll(events) {
@@ -216,6 +217,7 @@ func (o *owner) take(in *input) {
 	case in.commands.Resume != nil && !o.handingOver:
 		// End the turn, so that no event from before the Resume takes the new link.
 		o.act()
+		o.node.opts.Yield("turn", o.epoch)
 		o.shard.Tick(o.now)
 		from.resumed = true
 		o.shard.Handle(from.instance, in.commands)

@@ -69,7 +69,7 @@ func (w *world) launch(id string, changes ...func(*host, *Options)) *host {
 	h.hub = session.NewHub(session.Options{Instance: id, Config: func() *config.Config { return settings }, Memory: 64 << 20})
 	opts := Options{
 		Store: objstore.WithFaults(w.store, h.decide), Instance: id, Version: "1.0", Listener: listener{h},
-		Config: settings, Memory: 64 << 20, Sessions: h.hub, dial: h.dial,
+		Config: settings, Memory: 64 << 20, Sessions: h.hub, Dial: h.dial,
 		Logger: slog.New(slog.NewTextHandler(&h.log, nil)),
 		Answer: func(_ context.Context, question []byte) []byte { return fmt.Appendf(nil, "%s %s", question, id) },
 	}

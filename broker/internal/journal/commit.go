@@ -311,6 +311,9 @@ func (c *committer) startReads(ctx context.Context) {
 	for len(c.reads) > 0 && c.reads[0].after <= c.pagedLogged {
 		read := c.reads[0].read
 		c.reads[0], c.reads = waitingRead{}, c.reads[1:]
-		c.journal.workers.Go(func() { c.journal.answer(ctx, read) })
+		c.journal.workers.Go(func() {
+			c.journal.yield("read", read.ID)
+			c.journal.answer(ctx, read)
+		})
 	}
 }

@@ -28,6 +28,7 @@ type Options struct {
 	Logger *slog.Logger
 	Tracer trace.Tracer
 	Meter  metric.Meter
+	Yield  func(task string, number uint64) // lets a simulation run the journal's goroutines one at a time
 }
 
 // Journal is one epoch of ownership. Its work is shared among goroutines: the
@@ -38,6 +39,7 @@ type Journal struct {
 	bucket *bucket
 	log    *slog.Logger
 	tracer trace.Tracer
+	yield  func(task string, number uint64)
 
 	ctx     context.Context // ends when the journal stops, and says why
 	stop    context.CancelCauseFunc
@@ -65,6 +67,9 @@ func newJournal(store objstore.Store, options Options) *Journal {
 		outbox:   newOutbox(),
 		pageOuts: newMailbox[pageOut](),
 		unlogged: map[uint64]bool{},
+	}
+	if j.yield = options.Yield; j.yield == nil {
+		j.yield = func(string, uint64) {}
 	}
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
 	j.bucket = &bucket{store: store, health: &health{report: j.reportTrouble}}
