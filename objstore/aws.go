@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"net/http"
+	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
@@ -15,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 	"github.com/aws/smithy-go"
 	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go/middleware"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
 )
 
@@ -29,32 +32,52 @@ func openAWS(ctx context.Context, at location) (*bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	client := s3.NewFromConfig(settings, func(o *s3.Options) {
-		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
-		o.UsePathStyle = o.BaseEndpoint != nil
-		// We send a checksum of our own, as a header. Some stores keep the
-		// SDK's trailer as data, or fail its validation of a range.
-		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
-		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
-	})
-	b := &bucket{awsClient{client, at}, at}
+	b := &bucket{newAWSClient(settings, at), at}
 	if err := b.reach(ctx); err != nil {
 		return nil, b.openError(err, "check the network, AWS_REGION and AWS_ENDPOINT_URL")
 	}
 	return b, nil
 }
 
+func newAWSClient(settings aws.Config, at location) *awsClient {
+	c := &awsClient{at: at}
+	c.s3 = s3.NewFromConfig(settings, func(o *s3.Options) {
+		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
+		o.UsePathStyle = o.BaseEndpoint != nil
+		// We send a checksum of our own, as a header. Some stores keep the
+		// SDK's trailer as data, or fail its validation of a range.
+		o.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
+		o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		o.ContinueHeaderThresholdBytes = -1 // asking for leave to send costs a round trip, or a second behind some proxies
+		o.ExpressCredentials = expressSession{&renewer{margin: sessionMargin, fetch: c.createSession}}
+		o.APIOptions = append(o.APIOptions, leaveEncodingUnsigned)
+	})
+	return c
+}
+
+// leaveEncodingUnsigned moves the step that sets Accept-Encoding behind the signing, because proxies rewrite that header.
+func leaveEncodingUnsigned(stack *middleware.Stack) error {
+	step, found := stack.Finalize.Get("DisableAcceptEncodingGzip")
+	if !found {
+		return nil
+	}
+	_, err := stack.Finalize.Remove(step.ID())
+	return errors.Join(err, stack.Finalize.Add(step, middleware.After))
+}
+
 func loadAWSSettings(ctx context.Context) (aws.Config, error) {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	settings, err := config.LoadDefaultConfig(ctx, config.WithLogger(logging.Nop{}),
-		config.WithHTTPClient(awshttp.NewBuildableClient().WithTransportOptions(tuneTransport)))
+	settings, err := config.LoadDefaultConfig(ctx, append(credentialOptions(credentialClient()), config.WithLogger(logging.Nop{}))...)
 	if err != nil {
 		return settings, fmt.Errorf("cannot load the AWS settings: %s", err.Error())
 	}
 	if settings.Region == "" {
 		return settings, errors.New("s3:// needs a region; set AWS_REGION to the bucket's, such as us-east-1")
 	}
+	// The store's calls have deadlines of their own. This copy keeps what the SDK has added, such as AWS_CA_BUNDLE.
+	settings.HTTPClient = settings.HTTPClient.(*awshttp.BuildableClient).WithTimeout(0).WithTransportOptions(tuneTransport)
+	settings.Credentials = renewRole(settings.Credentials)
 	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
 		return settings, fmt.Errorf("%w: found no AWS credentials; set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY "+
 			"or AWS_PROFILE, or give this machine a role (%s)", ErrDenied, err.Error())
@@ -62,7 +85,7 @@ func loadAWSSettings(ctx context.Context) (aws.Config, error) {
 	return settings, nil
 }
 
-func (c awsClient) get(ctx context.Context, key, byteRange string) (download, error) {
+func (c *awsClient) get(ctx context.Context, key, byteRange string) (download, error) {
 	out, err := c.s3.GetObject(ctx, &s3.GetObjectInput{Bucket: &c.at.bucket, Key: &key, Range: optional(byteRange)})
 	if err != nil {
 		return download{}, awsError(err)
@@ -74,7 +97,7 @@ func (c awsClient) get(ctx context.Context, key, byteRange string) (download, er
 	return reply, nil
 }
 
-func (c awsClient) put(ctx context.Context, up upload) (string, error) {
+func (c *awsClient) put(ctx context.Context, up upload) (string, error) {
 	in := &s3.PutObjectInput{
 		Bucket:               &c.at.bucket,
 		Key:                  &up.key,
@@ -96,7 +119,7 @@ func (c awsClient) put(ctx context.Context, up upload) (string, error) {
 	return aws.ToString(out.ETag), nil
 }
 
-func (c awsClient) remove(ctx context.Context, keys []string) error {
+func (c *awsClient) remove(ctx context.Context, keys []string) error {
 	batch := &types.Delete{Quiet: new(true)}
 	for _, key := range keys {
 		batch.Objects = append(batch.Objects, types.ObjectIdentifier{Key: &key})
@@ -119,7 +142,7 @@ func (c awsClient) remove(ctx context.Context, keys []string) error {
 
 // list pages by hand, because the SDK's paginator ends without an error when
 // a truncated page has no token.
-func (c awsClient) list(ctx context.Context, prefix string) iter.Seq2[Object, error] {
+func (c *awsClient) list(ctx context.Context, prefix string) iter.Seq2[Object, error] {
 	return func(yield func(Object, error) bool) {
 		in := &s3.ListObjectsV2Input{Bucket: &c.at.bucket, Prefix: &prefix}
 		for {
@@ -146,12 +169,29 @@ func (c awsClient) list(ctx context.Context, prefix string) iter.Seq2[Object, er
 	}
 }
 
-func (c awsClient) versioned(ctx context.Context) (bool, error) {
+func (c *awsClient) versioning(ctx context.Context) (string, error) {
 	out, err := c.s3.GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: &c.at.bucket})
-	return err == nil && out.Status == types.BucketVersioningStatusEnabled, awsError(err)
+	if err != nil {
+		return "", awsError(err)
+	}
+	return string(out.Status), nil
 }
 
-func (c awsClient) lifecycle(ctx context.Context) ([]lifecycleRule, error) {
+func (c *awsClient) asksKMSEachTime(ctx context.Context) (bool, error) {
+	out, err := c.s3.GetBucketEncryption(ctx, &s3.GetBucketEncryptionInput{Bucket: &c.at.bucket})
+	if err != nil || out.ServerSideEncryptionConfiguration == nil {
+		return false, awsError(err)
+	}
+	return slices.ContainsFunc(out.ServerSideEncryptionConfiguration.Rules, func(rule types.ServerSideEncryptionRule) bool {
+		algorithm := c.at.sse
+		if usual := rule.ApplyServerSideEncryptionByDefault; algorithm == "" && usual != nil {
+			algorithm = string(usual.SSEAlgorithm)
+		}
+		return algorithm == sseKMS && !aws.ToBool(rule.BucketKeyEnabled)
+	}), nil
+}
+
+func (c *awsClient) lifecycle(ctx context.Context) ([]lifecycleRule, error) {
 	out, err := c.s3.GetBucketLifecycleConfiguration(ctx, &s3.GetBucketLifecycleConfigurationInput{Bucket: &c.at.bucket})
 	if err != nil {
 		return nil, awsError(err)
@@ -177,12 +217,14 @@ func (c awsClient) lifecycle(ctx context.Context) ([]lifecycleRule, error) {
 }
 
 func awsError(err error) error {
-	api, isAPI := errors.AsType[smithy.APIError](err)
-	response, isResponse := errors.AsType[*smithyhttp.ResponseError](err)
-	if !isAPI || !isResponse {
+	response, replied := errors.AsType[*smithyhttp.ResponseError](err)
+	if !replied || response.HTTPStatusCode() < http.StatusMultipleChoices {
 		return err
 	}
-	return &replyError{response.HTTPStatusCode(), api.ErrorCode(), api.ErrorMessage()}
+	if api, ok := errors.AsType[smithy.APIError](err); ok {
+		return &replyError{response.HTTPStatusCode(), api.ErrorCode(), api.ErrorMessage()}
+	}
+	return &replyError{response.HTTPStatusCode(), http.StatusText(response.HTTPStatusCode()), "not an S3 reply"} // a proxy's page
 }
 
 // optional leaves a header out; the SDK would send an empty one.

@@ -37,7 +37,10 @@ type s3Client interface {
 	put(ctx context.Context, upload upload) (etag string, err error)
 	remove(ctx context.Context, keys []string) error
 	list(ctx context.Context, prefix string) iter.Seq2[Object, error]
-	versioned(ctx context.Context) (bool, error)
+	// versioning returns "Enabled", "Suspended" or nothing.
+	versioning(ctx context.Context) (string, error)
+	// asksKMSEachTime reports whether each read and write is a request to AWS KMS as well.
+	asksKMSEachTime(ctx context.Context) (bool, error)
 	lifecycle(ctx context.Context) ([]lifecycleRule, error)
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -26,6 +27,15 @@ func (e *replyError) Error() string {
 	return fmt.Sprintf("the store answered %d %s %q", e.status, e.code, e.message)
 }
 
+func (e *replyError) isTooLarge() bool {
+	return e.status == http.StatusRequestEntityTooLarge || e.code == "EntityTooLarge"
+}
+
+// isFull knows quotas by their codes, since MinIO sends its own with a 400 and Ceph with a 403.
+func (e *replyError) isFull() bool {
+	return e.status == http.StatusInsufficientStorage || strings.HasSuffix(e.code, "QuotaExceeded")
+}
+
 // explain turns a client's error into one of this package's, with advice.
 func (b *bucket) explain(ctx context.Context, err error) error {
 	if err == nil {
@@ -45,7 +55,11 @@ func (b *bucket) explain(ctx context.Context, err error) error {
 		return ErrShort
 	case "NoSuchBucket":
 		return fmt.Errorf("%w (%w); create %q or correct the store URL", errNoBucket, reply, b.at.bucket)
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidTokenId", "ExpiredToken":
+	case "SignatureDoesNotMatch":
+		return fmt.Errorf("%w: %w; check AWS_SECRET_ACCESS_KEY, and that no proxy changes the path or a header such as Host", ErrDenied, reply)
+	case "MissingContentMD5":
+		return fmt.Errorf("%w; add checksum=md5 to the store URL", reply)
+	case "InvalidAccessKeyId", "InvalidToken", "InvalidTokenId", "ExpiredToken":
 		return fmt.Errorf("%w: %w; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN", ErrDenied, reply)
 	case "RequestTimeTooSkewed":
 		return fmt.Errorf("%w: %w; set this machine's clock", ErrDenied, reply)
@@ -56,6 +70,12 @@ func (b *bucket) explain(ctx context.Context, err error) error {
 	case "NotImplemented":
 		return fmt.Errorf("%w; try the store URL with checksum=md5 or without sse, "+
 			"and otherwise use a store that supports conditional writes", reply)
+	}
+	if reply.isTooLarge() {
+		return fmt.Errorf("%w: %w; raise the limit on request bodies, which in nginx is client_max_body_size", ErrTooLarge, reply)
+	}
+	if reply.isFull() {
+		return fmt.Errorf("%w: %w; add space or raise the bucket's quota", ErrFull, reply)
 	}
 	if reply.code == "AccessDenied" || reply.status == http.StatusForbidden || reply.status == http.StatusUnauthorized {
 		return fmt.Errorf("%w: %w; the keys need s3:GetObject, s3:PutObject and s3:DeleteObject on %q, and s3:ListBucket",

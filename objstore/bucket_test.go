@@ -121,6 +121,11 @@ func TestErrorReplies(t *testing.T) {
 		{404, "NoSuchBucket", errNoBucket, "correct the store URL"},
 		{403, "AccessDenied", ErrDenied, "s3:PutObject"},
 		{400, "ExpiredToken", ErrDenied, "AWS_SESSION_TOKEN"},
+		{403, "SignatureDoesNotMatch", ErrDenied, "proxy"},
+		{400, "EntityTooLarge", ErrTooLarge, "limit on request bodies"},
+		{507, "XMinioStorageFull", ErrFull, "add space"},
+		{400, "XMinioAdminBucketQuotaExceeded", ErrFull, "quota"},
+		{403, "QuotaExceeded", ErrFull, "quota"},
 	} {
 		t.Run(tc.code, func(t *testing.T) {
 			eachDriver(t, "", errorReply(tc.status, tc.code), func(t *testing.T, store Store) {
@@ -203,4 +208,61 @@ func TestDeadlineGrowsWithSize(t *testing.T) {
 			}
 		}
 	})
+}
+
+func TestProxyRefusesALargeBody(t *testing.T) {
+	eachDriver(t, "", reply(413, "<html><head><title>413 Request Entity Too Large</title></head><hr></html>"), func(t *testing.T, store Store) {
+		_, err := store.Create(t.Context(), "a", []byte("x"))
+		wantError(t, err, ErrTooLarge)
+	})
+}
+
+func TestOlderMinIOIsAnsweredWithMD5(t *testing.T) {
+	eachDriver(t, "", errorReply(400, "MissingContentMD5"), func(t *testing.T, store Store) {
+		wantMessage(t, store.Delete(t.Context(), "a", "b"), "checksum=md5")
+	})
+}
+
+func TestRequestsSuitProxies(t *testing.T) {
+	eachDriver(t, "", func(w http.ResponseWriter, r *http.Request) {
+		if signature := r.Header.Get("Authorization"); strings.Contains(signature, "accept-encoding") || r.Header.Get("Expect") != "" {
+			t.Errorf("%s has the signature %q, and expects %q", r.Method, signature, r.Header.Get("Expect"))
+		}
+		w.Header().Set("ETag", `"e"`)
+	}, func(t *testing.T, store Store) {
+		create(t, store, "a", strings.Repeat("x", 3<<20))
+		wantObject(t, store, "a", "")
+	})
+}
+
+func TestWarningsOfSuspendedVersioningAndKMS(t *testing.T) {
+	encryption := func(algorithm string, bucketKey bool) string {
+		return fmt.Sprintf("<ServerSideEncryptionConfiguration><Rule><ApplyServerSideEncryptionByDefault><SSEAlgorithm>%s</SSEAlgorithm>"+
+			"</ApplyServerSideEncryptionByDefault><BucketKeyEnabled>%t</BucketKeyEnabled></Rule></ServerSideEncryptionConfiguration>", algorithm, bucketKey)
+	}
+	for _, tc := range []struct{ scheme, options, setting, body, want string }{
+		{"s3", "", "versioning", "<VersioningConfiguration><Status>Suspended</Status></VersioningConfiguration>", "leaves a marker"},
+		{"minio", "", "versioning", "<VersioningConfiguration><Status>Suspended</Status></VersioningConfiguration>", "leaves a marker"},
+		{"s3", "", "encryption", encryption(sseKMS, false), "Bucket Key"},
+		{"s3", "sse=aws:kms", "encryption", encryption(sseS3, false), "Bucket Key"},
+		{"s3", "sse=aws:kms", "encryption", encryption(sseKMS, true), ""},
+		{"s3", "", "encryption", encryption(sseS3, false), ""},
+	} {
+		host := fakeS3(t, func(w http.ResponseWriter, r *http.Request) bool {
+			asked := r.URL.Query().Has(tc.setting)
+			if asked {
+				reply(200, tc.body)(w, r)
+			}
+			return asked
+		})
+		got := strings.Join(Warnings(t.Context(), open(t, bucketURL(tc.scheme, host, testBucket, tc.options))), "\n")
+		if !strings.Contains(got, tc.want) || tc.want == "" && got != "" {
+			t.Errorf("%s://?%s with %s: got the warnings %q, want %q", tc.scheme, tc.options, tc.body, got, tc.want)
+		}
+	}
+}
+
+func TestExpressTakesNoKMSAlias(t *testing.T) {
+	_, err := parseLocation("s3://orders--use1-az4--x-s3?sse=aws:kms&kms-key-id=alias/mq")
+	wantMessage(t, err, "no alias")
 }

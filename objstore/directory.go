@@ -206,8 +206,10 @@ func fileError(err error) error {
 	switch {
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		return fmt.Errorf("%w: %w; this user must be able to read, write and make hard links in the store's directory", ErrDenied, err)
-	case errors.Is(err, syscall.ENOSPC):
-		return fmt.Errorf("%w; free some space on the disk that holds the store", err)
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("%w: %w; free some space on the disk that holds the store", ErrFull, err)
+	case errors.Is(err, syscall.EFBIG):
+		return fmt.Errorf("%w: %w; raise the limit on file sizes", ErrTooLarge, err)
 	}
 	return err
 }

@@ -46,7 +46,7 @@ func (d *directory) Create(_ context.Context, key string, data []byte) (string, 
 		return "", fileError(err)
 	}
 	if err := d.folders.flush(path.Dir(key)); err != nil {
-		return "", fileError(err)
+		return "", err // the name may stand, so this is no definite answer
 	}
 	if err != nil {
 		return "", err
@@ -90,11 +90,11 @@ func (d *directory) Swap(ctx context.Context, key string, data []byte, version s
 			break
 		}
 	}
-	if err == nil {
-		err = d.folders.flush(path.Dir(key))
-	}
 	if err != nil {
 		return "", fileError(err)
+	}
+	if err := d.folders.flush(path.Dir(key)); err != nil {
+		return "", err
 	}
 	return contentVersion(data), nil
 }

@@ -156,10 +156,13 @@ func (c minioClient) list(ctx context.Context, prefix string) iter.Seq2[Object, 
 	}
 }
 
-func (c minioClient) versioned(ctx context.Context) (bool, error) {
+func (c minioClient) versioning(ctx context.Context) (string, error) {
 	versioning, err := c.core.GetBucketVersioning(ctx, c.bucket)
-	return versioning.Enabled(), minioError(err)
+	return versioning.Status, minioError(err)
 }
+
+// asksKMSEachTime is false, since only Amazon has bucket keys to advise.
+func (minioClient) asksKMSEachTime(context.Context) (bool, error) { return false, nil }
 
 func (c minioClient) lifecycle(ctx context.Context) ([]lifecycleRule, error) {
 	configuration, err := c.core.GetBucketLifecycle(ctx, c.bucket)

@@ -65,6 +65,9 @@ var (
 	ErrChanged  = errors.New("object has changed since it was read")
 	ErrShort    = errors.New("object ends before the requested range does")
 	ErrDenied   = errors.New("access denied")
+	// ErrTooLarge and ErrFull say that this request wrote nothing. An earlier one with the same bytes still may have.
+	ErrTooLarge = errors.New("object is larger than the store, or a proxy before it, takes")
+	ErrFull     = errors.New("store is full")
 )
 
 var errEmptyVersion = errors.New("the version is empty, which some stores take as leave to overwrite")

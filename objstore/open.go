@@ -163,6 +163,9 @@ func (at *location) parseOptions(query string) error {
 	if at.kmsKeyID != "" && at.sse != sseKMS {
 		return errors.New("option kms-key-id needs sse=" + sseKMS)
 	}
+	if alias := strings.HasPrefix(at.kmsKeyID, "alias/") || strings.Contains(at.kmsKeyID, ":alias/"); alias && strings.HasSuffix(at.bucket, "--x-s3") {
+		return errors.New("S3 Express takes no alias as kms-key-id; give the ID or ARN of the bucket's default key, or leave sse out")
+	}
 	return nil
 }
 

@@ -204,7 +204,7 @@ func persist(ctx context.Context, step func() error) error {
 }
 
 func isDefinite(err error) bool {
-	for _, answer := range []error{nil, ErrNotFound, ErrExists, ErrChanged, ErrDenied, errNoBucket, errUnusable} {
+	for _, answer := range []error{nil, ErrNotFound, ErrExists, ErrChanged, ErrDenied, ErrTooLarge, ErrFull, errNoBucket, errUnusable} {
 		if errors.Is(err, answer) {
 			return true
 		}

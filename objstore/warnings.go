@@ -12,8 +12,8 @@ import (
 const warningsTimeout = 2 * time.Second
 
 // Warnings returns a sentence for each bucket setting that harms a broker:
-// versioning, and lifecycle rules that expire or archive objects under the
-// prefix. It is silent about what the store will not tell, and about a Store
+// versioning, KMS without a bucket key, and lifecycle rules that expire or archive
+// objects under the prefix. It is silent about what the store will not tell, and about a Store
 // that did not come from [Open] or [WithFaults].
 func Warnings(ctx context.Context, store Store) []string {
 	switch store := store.(type) {
@@ -41,16 +41,27 @@ func (r lifecycleRule) reaches(prefix string) bool {
 func (b *bucket) warnings(ctx context.Context) []string {
 	ctx, cancel := context.WithTimeout(ctx, warningsTimeout)
 	defer cancel()
-	var versioned bool
+	var versioning string
+	var asksKMS bool
 	var asking sync.WaitGroup
-	asking.Go(func() { versioned, _ = b.client.versioned(ctx) })
+	asking.Go(func() { versioning, _ = b.client.versioning(ctx) })
+	asking.Go(func() { asksKMS, _ = b.client.asksKMSEachTime(ctx) })
 	rules, _ := b.client.lifecycle(ctx)
 	asking.Wait()
 
 	var warnings []string
-	if versioned {
-		warnings = append(warnings, fmt.Sprintf("bucket %q has versioning on, so consumed messages stay in it "+
-			"and are billed; suspend versioning or use another bucket", b.at.bucket))
+	const neverVersioned = "use a bucket that never had versioning, or add a lifecycle rule that removes noncurrent versions and expired delete markers"
+	switch versioning {
+	case "Enabled":
+		warnings = append(warnings, fmt.Sprintf("bucket %q has versioning on, so consumed messages stay in it and are billed; %s",
+			b.at.bucket, neverVersioned))
+	case "Suspended":
+		warnings = append(warnings, fmt.Sprintf("bucket %q has versioning suspended, so each deleted object leaves a marker, "+
+			"and listings get ever slower; %s", b.at.bucket, neverVersioned))
+	}
+	if asksKMS {
+		warnings = append(warnings, fmt.Sprintf("bucket %q has no S3 Bucket Key, so each read and write is also a billed "+
+			"request to AWS KMS; turn the bucket key on in its default encryption", b.at.bucket))
 	}
 	for _, rule := range rules {
 		if !rule.reaches(b.at.prefix) {
