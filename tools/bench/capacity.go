@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
@@ -53,7 +54,7 @@ func (c *capacityCommand) check(ctx context.Context, w weirMQ, drive driver, d t
 
 // settledRSS returns the broker's memory in MB after a pause.
 func (t *target) settledRSS(ctx context.Context) (float64, error) {
-	if err := sleep(ctx, settleTime); err != nil {
+	if err := rig.Pause(ctx, settleTime); err != nil {
 		return 0, err
 	}
 	usage, err := t.front().Usage()
@@ -124,7 +125,7 @@ func shrink(ctx context.Context, t *target, d time.Duration) ([]figure, error) {
 	ended, written := time.Now(), t.proxy.Counts()["PUT"].Up
 	stored, err := t.storedBytes(ctx)
 	for err == nil && stored >= written/20 && time.Since(ended) < allowed {
-		if err = sleep(ctx, 500*time.Millisecond); err == nil {
+		if err = rig.Pause(ctx, 500*time.Millisecond); err == nil {
 			stored, err = t.storedBytes(ctx)
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/weirmq/weirmq/objstore/storetest"
 	"github.com/weirmq/weirmq/tools/internal/rig"
@@ -186,13 +185,4 @@ func (a activeMQ) start(ctx context.Context, t *target) error {
 		return err
 	}
 	return t.add(ctx, b)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
 	"github.com/weirmq/weirmq/tools/internal/payload"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
@@ -79,7 +80,7 @@ func (s soakCheck) drive(ctx context.Context, t *target, d time.Duration) ([]fig
 func (t *target) sampleOver(ctx context.Context, d time.Duration) ([][]figure, error) {
 	var samples [][]figure
 	for began := time.Now(); len(samples) < soakSamples; {
-		if err := sleep(ctx, d/soakSamples*time.Duration(len(samples)+1)-time.Since(began)); err != nil {
+		if err := rig.Pause(ctx, d/soakSamples*time.Duration(len(samples)+1)-time.Since(began)); err != nil {
 			return nil, err
 		}
 		usage, err := t.front().Usage()

@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -35,8 +37,8 @@ func TestOnMinIO(t *testing.T) {
 }
 
 func shortRun(t *testing.T, l lab) {
-	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB"}
-	must(t, run.run(t.Context(), l, testRate, t.Output()))
+	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", Clients: slices.Sorted(maps.Keys(casts))}
+	rig.Require(t, run.run(t.Context(), l, testRate, t.Output()))
 }
 
 func lyingStore(t *testing.T, l lab) {
@@ -137,7 +139,7 @@ func startInstances(t *testing.T, l lab, size int) cluster {
 
 func startClients(t *testing.T, on cluster) *load {
 	t.Helper()
-	traffic, err := startLoad(t.Context(), loadOptions{name: "test", addrs: on.addrs(), rate: testRate})
+	traffic, err := startLoad(t.Context(), loadOptions{name: "test", casts: []cast{castSTOMP}, instances: on, rate: testRate})
 	t.Cleanup(traffic.stop)
 	must(t, err)
 	return traffic

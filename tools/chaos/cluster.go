@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -81,12 +82,8 @@ func (c cluster) close() {
 	}
 }
 
-func (c cluster) addrs() (stomp []string) {
-	for _, in := range c {
-		stomp = append(stomp, in.STOMP)
-	}
-	return stomp
-}
+// from returns the instances, beginning at the nth and going round.
+func (c cluster) from(n int) cluster { return slices.Concat(c[n%len(c):], c[:n%len(c)]) }
 
 var (
 	ownership = regexp.MustCompile(`this instance owns the shard" .*epoch=(\d+)`)
@@ -102,7 +99,7 @@ func (c cluster) byRole() (ranked cluster, epoch int, err error) {
 		}
 		for _, match := range ownership.FindAllSubmatch(log, -1) {
 			if owned, _ := strconv.Atoi(string(match[1])); owned > epoch {
-				ranked, epoch = append(c[i:len(c):len(c)], c[:i]...), owned
+				ranked, epoch = c.from(i), owned
 			}
 		}
 	}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -22,24 +22,27 @@ const (
 	stuckAfter = time.Minute
 )
 
+// A cast adds clients to a load.
+type cast func(context.Context, *load) error
+
+// casts are the clients of each protocol, by their name in --clients.
+var casts = map[string]cast{
+	"stomp": castSTOMP,
+	"jms":   castJMS,
+}
+
 // loadOptions describes a load.
 type loadOptions struct {
-	name  string   // starts the names of its destinations
-	addrs []string // clients are spread over these, and move on when they lose a connection
-	rate  int      // sends or transactions a second, for each client
+	name      string // starts the names of its destinations
+	dir       string // for the files of clients that are processes
+	casts     []cast
+	instances cluster // clients are spread over these, and move on when they lose a connection
+	rate      int     // sends or transactions a second, for each client
 	// patience, if set, is how long every second client waits for an answer before it moves on.
 	patience time.Duration
 }
 
-// load is clients that keep a history:
-//
-//	2 producers ─▶ plain ─▶ an exclusive consumer
-//	a transacted producer ─▶ in ─▶ 2 transacted forwarders ─▶ out and events
-//	out ─▶ an exclusive, transacted consumer
-//	a producer ─▶ the topic events ─▶ durable subscribers: plain, transacted and late
-//	2 non-persistent producers ─▶ volatile and parked ─▶ a consumer, and a late one
-//
-// Late consumers come only at the end, so their backlog lives through every fault.
+// load is clients that keep a history.
 type load struct {
 	loadOptions
 	clients []*client
@@ -56,7 +59,12 @@ type load struct {
 func startLoad(ctx context.Context, o loadOptions) (*load, error) {
 	l := &load{loadOptions: o}
 	l.life, l.end = context.WithCancel(ctx)
-	l.cast()
+	for _, cast := range o.casts {
+		if err := cast(ctx, l); err != nil {
+			return l, err
+		}
+	}
+	l.add(readDeadLetters, role{from: &audit.Holder{Name: "dead letters", Destination: "/queue/ActiveMQ.DLQ"}, idle: true})
 	for _, c := range l.clients {
 		if c.durable {
 			if err := c.register(ctx); err != nil {
@@ -68,51 +76,29 @@ func startLoad(ctx context.Context, o loadOptions) (*load, error) {
 	return l, l.awaitProgress(ctx, 1)
 }
 
-func (l *load) cast() {
-	holder := func(kind, name, subscription string, h audit.Holder) *audit.Holder {
-		h.Destination = "/" + kind + "/" + l.name + "." + name
-		h.Name = l.name + "." + name + subscription
-		l.history.Holders = append(l.history.Holders, &h)
-		return &h
-	}
-	plain := holder("queue", "plain", "", audit.Holder{Ordered: true})
-	in := holder("queue", "in", "", audit.Holder{Transacted: true})
-	out := holder("queue", "out", "", audit.Holder{Ordered: true, Transacted: true})
-	events := holder("topic", "events", ".plain", audit.Holder{Ordered: true})
-	volatile := holder("queue", "volatile", "", audit.Holder{Ordered: true, Volatile: true})
-	parked := holder("queue", "parked", "", audit.Holder{Ordered: true, Volatile: true})
-	for i, r := range []role{
-		{to: []*audit.Holder{plain}},
-		{to: []*audit.Holder{plain}},
-		{from: plain},
-		{to: []*audit.Holder{in, in}},
-		{from: in, to: []*audit.Holder{out, events}},
-		{from: in, to: []*audit.Holder{out, events}},
-		{from: out},
-		{to: []*audit.Holder{events}},
-		{from: events, durable: true},
-		{from: holder("topic", "events", ".transacted", audit.Holder{Ordered: true, Transacted: true}), durable: true},
-		{from: holder("topic", "events", ".late", audit.Holder{Ordered: true}), durable: true, late: true},
-		{to: []*audit.Holder{volatile}},
-		{from: volatile},
-		{to: []*audit.Holder{parked}},
-		{from: parked, late: true},
-	} {
-		l.clients = append(l.clients, &client{role: r, load: l, number: uint32(i)})
-	}
+// queue adds a queue to the audit.
+func (l *load) queue(name string, h audit.Holder) *audit.Holder {
+	h.Name = l.name + "." + name
+	h.Destination = "/queue/" + h.Name
+	l.history.Holders = append(l.history.Holders, &h)
+	return &h
 }
 
-// register makes the client's durable subscription, before anything is published.
-func (c *client) register(ctx context.Context) error {
-	conn, err := stompclient.Dial(ctx, c.load.addrs[0], c.login()...)
-	if err != nil {
-		return err
+// subscription adds a durable subscription to the audit.
+func (l *load) subscription(topic, name string, h audit.Holder) *audit.Holder {
+	h.Name = l.name + "." + topic + "." + name
+	h.Destination = "/topic/" + l.name + "." + topic
+	l.history.Holders = append(l.history.Holders, &h)
+	return &h
+}
+
+func each(holders ...*audit.Holder) []*audit.Holder { return holders }
+
+// add makes a client for each role.
+func (l *load) add(play player, roles ...role) {
+	for _, r := range roles {
+		l.clients = append(l.clients, &client{role: r, play: play, load: l, number: uint32(len(l.clients)), checker: bodies().Checker()})
 	}
-	defer conn.Close()
-	if err := conn.Call(nil, "SUBSCRIBE", c.subscription()...); err != nil {
-		return err
-	}
-	return conn.Call(nil, "DISCONNECT")
 }
 
 func (l *load) launch(late bool) {
@@ -146,10 +132,10 @@ func (l *load) awaitProgress(ctx context.Context, steps int) error {
 		}
 	})
 	for _, c := range l.clients {
-		for reached := c.late; !reached; {
+		for reached := c.late || c.idle; !reached; {
 			var lastErr error
 			l.record(func() { reached, lastErr = len(c.progress) >= goals[c], c.lastErr })
-			if !reached && sleep(ctx, pollInterval) != nil {
+			if !reached && rig.Pause(ctx, pollInterval) != nil {
 				return errors.Join(fmt.Errorf("%v is stuck: %w", c, ctx.Err()), lastErr)
 			}
 		}
@@ -172,13 +158,13 @@ func (l *load) finish(ctx context.Context, giveUp time.Duration) (report audit.R
 	l.record(func() { l.finishing = true })
 	l.launch(true)
 	for deliveries, since := -1, time.Now(); ; {
-		if err := sleep(ctx, quietPeriod); err != nil {
+		if err := rig.Pause(ctx, quietPeriod); err != nil {
 			return report, err
 		}
 		report = l.audit()
 		missing := len(report.Findings[audit.Lost])+len(report.Findings[audit.NotAtomic]) > 0
-		if report.Deliveries != deliveries {
-			deliveries, since = report.Deliveries, time.Now()
+		if arrived := report.Deliveries + report.DeadLetters; arrived != deliveries {
+			deliveries, since = arrived, time.Now()
 		} else if !missing || time.Since(since) >= giveUp {
 			return report, nil
 		}
@@ -207,13 +193,4 @@ func (l *load) disconnects() (total int) {
 		}
 	})
 	return total
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

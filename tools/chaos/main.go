@@ -7,9 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"os/signal"
 	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -42,7 +45,8 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	var c cli
-	command := kong.Parse(&c, kong.Name("chaos"), kong.Description(description), kong.BindFor(ctx))
+	command := kong.Parse(&c, kong.Name("chaos"), kong.Description(description), kong.BindFor(ctx),
+		kong.Vars{"casts": strings.Join(slices.Sorted(maps.Keys(casts)), ",")})
 	command.FatalIfErrorf(command.Run(&c.Setup))
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
 
@@ -46,7 +47,7 @@ func (m *measureCommand) Run(ctx context.Context, s *setup) error {
 				err = c.measureIdle(ctx)
 			}
 			for run := 0; what != "idle" && run < m.Runs && err == nil; run++ {
-				options := loadOptions{name: fmt.Sprintf("%s-%d-%d", what, i, run), rate: s.Rate}
+				options := loadOptions{name: fmt.Sprintf("%s-%d-%d", what, i, run), casts: []cast{castSTOMP}, rate: s.Rate}
 				switch what {
 				case "kill":
 					err = c.measureOwnerFault(ctx, options, "kill -9 of the owner", (*instance).kill, 0)
@@ -71,13 +72,13 @@ func (c cluster) measureOwnerFault(ctx context.Context, o loadOptions, event str
 	if err != nil {
 		return err
 	}
-	o.addrs = ranked[1:].addrs()
+	o.instances = ranked[1:]
 	others, err := startLoad(ctx, o)
 	defer others.stop()
 	if err != nil {
 		return err
 	}
-	o.name, o.addrs = o.name+"-owner", ranked[:1].addrs()
+	o.name, o.instances = o.name+"-owner", ranked[:1]
 	own, err := startLoad(ctx, o)
 	defer own.stop()
 	if err := errors.Join(err, others.awaitProgress(ctx, warmUp)); err != nil {
@@ -85,7 +86,7 @@ func (c cluster) measureOwnerFault(ctx context.Context, o loadOptions, event str
 	}
 	began := time.Now()
 	inject(ranked[0])
-	if err := errors.Join(sleep(ctx, away), others.awaitProgress(ctx, warmUp), c.heal(ctx), own.awaitProgress(ctx, warmUp)); err != nil {
+	if err := errors.Join(rig.Pause(ctx, away), others.awaitProgress(ctx, warmUp), c.heal(ctx), own.awaitProgress(ctx, warmUp)); err != nil {
 		return err
 	}
 	others.noteCrash()
@@ -101,7 +102,7 @@ func (c cluster) measureReplacement(ctx context.Context, o loadOptions, run int)
 	if err != nil {
 		return err
 	}
-	o.addrs = c.addrs()
+	o.instances = c
 	traffic, err := startLoad(ctx, o)
 	defer traffic.stop()
 	if err := errors.Join(err, traffic.awaitProgress(ctx, warmUp)); err != nil {
@@ -139,14 +140,14 @@ func printRow(ctx context.Context, event string, l *load, pause string) error {
 }
 
 func (c cluster) measureIdle(ctx context.Context) error {
-	if err := sleep(ctx, cleanUpTime); err != nil {
+	if err := rig.Pause(ctx, cleanUpTime); err != nil {
 		return err
 	}
 	var before []storeproxy.Counts
 	for _, in := range c {
 		before = append(before, in.store.Counts())
 	}
-	if err := sleep(ctx, idleTime); err != nil {
+	if err := rig.Pause(ctx, idleTime); err != nil {
 		return err
 	}
 	total := map[string]int64{}

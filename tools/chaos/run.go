@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -27,6 +28,7 @@ type runCommand struct {
 	Faults  int           `default:"200" help:"How many faults to inject."`
 	Longest time.Duration `default:"8s" help:"The longest time from a fault to the next, or to the healing."`
 	Memory  string        `default:"64MiB" help:"Each instance's --memory."`
+	Clients []string      `default:"${casts}" enum:"${casts}" help:"Whose clients take part: ${enum}. jms needs a JDK and Debian's activemq."`
 }
 
 func (r *runCommand) Validate() error {
@@ -46,7 +48,11 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 	if err != nil {
 		return err
 	}
-	traffic, err := startLoad(ctx, loadOptions{name: "chaos", addrs: c.addrs(), rate: rate, patience: clientPatience})
+	options := loadOptions{name: "chaos", dir: l.dir, instances: c, rate: rate, patience: clientPatience}
+	for _, name := range r.Clients {
+		options.casts = append(options.casts, casts[name])
+	}
+	traffic, err := startLoad(ctx, options)
 	defer traffic.stop()
 	if err != nil {
 		return err
@@ -62,7 +68,7 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 		if (i+1)%fullRecoveryEvery == 0 || i+1 == len(rounds) {
 			err = traffic.awaitProgress(ctx, 3)
 		}
-		if err := errors.Join(err, sleep(ctx, calmBetweenRounds)); err != nil {
+		if err := errors.Join(err, rig.Pause(ctx, calmBetweenRounds)); err != nil {
 			return err
 		}
 		marks = append(marks, time.Now())
@@ -97,7 +103,7 @@ func (c cluster) suffer(ctx context.Context, faults round) error {
 		for _, in := range f.target.among(ranked) {
 			f.inject(in)
 		}
-		if err := sleep(ctx, f.then); err != nil {
+		if err := rig.Pause(ctx, f.then); err != nil {
 			return err
 		}
 	}
@@ -107,6 +113,7 @@ func (c cluster) suffer(ctx context.Context, faults round) error {
 func printVerdict(out io.Writer, r audit.Report) error {
 	fmt.Fprintf(out, "%d messages confirmed and %d left in doubt; %d sends or commits refused.\n", r.Confirmed, r.InDoubt, r.Refused)
 	fmt.Fprintf(out, "%d deliveries, %d of them repeats; %d non-persistent messages went with a crash.\n", r.Deliveries, r.Repeats, r.VolatileLost)
+	fmt.Fprintf(out, "%d dead letters.\n", r.DeadLetters)
 	if err := r.Err(); err != nil {
 		return fmt.Errorf("the audit failed:\n%w", err)
 	}

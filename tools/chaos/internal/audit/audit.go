@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 )
 
 // Rule is a promise, named by how it is broken.
@@ -18,6 +19,9 @@ const (
 	NotAtomic     Rule = "not atomic"
 	ConsumedTwice Rule = "consumed twice"
 	Unmarked      Rule = "repeated without a mark"
+	Early         Rule = "delivered before its time"
+	DeadUnseen    Rule = "dead-lettered unseen"
+	DeadConsumed  Rule = "dead-lettered although consumed"
 )
 
 // Report is the verdict on a history.
@@ -28,6 +32,7 @@ type Report struct {
 	Refused            int // sends and transactions
 	Deliveries         int
 	Repeats            int // deliveries of a message beyond its first
+	DeadLetters        int
 	VolatileLost       int // non-persistent messages that a crash was allowed to take
 }
 
@@ -45,13 +50,14 @@ func (r Report) Err() error {
 }
 
 type origin struct {
-	work        *Work
-	destination string
+	Send
+	work *Work
 }
 
 type auditor struct {
 	*History
 	Report
+	holders map[string][]*Holder // by destination
 	origins map[ID]origin
 	seen    map[Copy][]Delivery
 	applied map[*Work]bool // confirmed, or given away by a delivery
@@ -60,12 +66,16 @@ type auditor struct {
 // Check audits a history whose consumers have taken all that there was.
 func Check(h *History) Report {
 	a := auditor{
-		History: h, Report: Report{Findings: map[Rule][]string{}, Deliveries: len(h.Deliveries)},
-		origins: map[ID]origin{}, seen: map[Copy][]Delivery{}, applied: map[*Work]bool{},
+		History: h, Report: Report{Findings: map[Rule][]string{}, Deliveries: len(h.Deliveries), DeadLetters: len(h.DeadLetters)},
+		holders: map[string][]*Holder{}, origins: map[ID]origin{}, seen: map[Copy][]Delivery{}, applied: map[*Work]bool{},
+	}
+	for _, holder := range h.Holders {
+		a.holders[holder.Destination] = append(a.holders[holder.Destination], holder)
 	}
 	a.indexWork()
 	a.checkDeliveries()
-	a.checkArrival(a.checkConsumption())
+	takenBy, taken := a.checkConsumption()
+	a.checkArrival(taken, a.checkDeadLetters(takenBy))
 	return a.Report
 }
 
@@ -79,7 +89,7 @@ const clock = "15:04:05.000"
 func (a *auditor) indexWork() {
 	for _, w := range a.Work {
 		for _, s := range w.Sends {
-			a.origins[s.ID] = origin{w, s.Destination}
+			a.origins[s.ID] = origin{s, w}
 		}
 		switch w.Outcome {
 		case Confirmed:
@@ -97,11 +107,12 @@ func (a *auditor) checkDeliveries() {
 	type lane struct {
 		holder   *Holder
 		producer uint32
+		group    string
 	}
 	latest := map[lane]ID{}
 	for _, d := range a.History.Deliveries {
 		from, sent := a.origins[d.ID]
-		if d.Damaged || !sent || from.destination != d.Holder.Destination {
+		if d.Damaged || !sent || from.Destination != d.Holder.Destination {
 			a.find(Invented, d.Copy, "arrived at %s, damaged or never sent there", d.At.Format(clock))
 			continue
 		}
@@ -116,12 +127,16 @@ func (a *auditor) checkDeliveries() {
 			continue
 		}
 		a.applied[from.work] = true
+		// Brokers count time in whole milliseconds.
+		if due := from.work.Began.Add(d.Holder.Delay); d.At.Before(due.Truncate(time.Millisecond)) {
+			a.find(Early, d.Copy, "arrived at %s and was due at %s", d.At.Format(clock), due.Format(clock))
+		}
 
 		// A send left in doubt on an old connection may land behind those of the next.
-		l := lane{d.Holder, d.ID.Producer}
+		l := lane{d.Holder, d.ID.Producer, from.Group}
 		if ahead := latest[l]; ahead.Seq <= d.ID.Seq {
 			latest[l] = d.ID
-		} else if d.Holder.Ordered && (from.work.Outcome == Confirmed || from.work.Connection == a.origins[ahead].work.Connection) {
+		} else if (d.Holder.Ordered || d.Holder.Grouped) && (from.work.Outcome == Confirmed || from.work.Connection == a.origins[ahead].work.Connection) {
 			a.find(OutOfOrder, d.Copy, "arrived at %s, behind message %d", d.At.Format(clock), ahead.Seq)
 		}
 	}
@@ -142,9 +157,9 @@ func (a *auditor) checkRepeat(d Delivery, earlier []Delivery) {
 	}
 }
 
-// checkConsumption returns the messages that a transaction has taken, or may have.
-func (a *auditor) checkConsumption() map[Copy]bool {
-	takenBy, taken := map[Copy]*Work{}, map[Copy]bool{}
+// checkConsumption returns the messages that a transaction has taken, and with them those that one may have.
+func (a *auditor) checkConsumption() (takenBy map[Copy]*Work, taken map[Copy]bool) {
+	takenBy, taken = map[Copy]*Work{}, map[Copy]bool{}
 	for _, w := range a.Work {
 		for _, c := range w.Consumes {
 			// Only its sends can show whether a transaction in doubt took effect.
@@ -160,22 +175,40 @@ func (a *auditor) checkConsumption() map[Copy]bool {
 			takenBy[c] = w
 		}
 	}
-	return taken
+	return takenBy, taken
 }
 
-func (a *auditor) checkArrival(taken map[Copy]bool) {
-	holders := map[string][]*Holder{}
-	for _, h := range a.Holders {
-		holders[h.Destination] = append(holders[h.Destination], h)
+// checkDeadLetters allows for one kind: a message that an application saw, did not consume, and got too often.
+func (a *auditor) checkDeadLetters(takenBy map[Copy]*Work) (dead map[ID]bool) {
+	dead = map[ID]bool{}
+	for _, letter := range a.History.DeadLetters {
+		dead[letter.ID] = true
+		from, sent := a.origins[letter.ID]
+		if !sent {
+			a.find(Invented, Copy{&Holder{Name: "the dead letter queue"}, letter.ID}, "was never sent")
+		}
+		for _, h := range a.holders[from.Destination] {
+			switch c := (Copy{h, letter.ID}); {
+			case len(a.seen[c]) == 0:
+				a.find(DeadUnseen, c, "was dead at %s: %s", letter.At.Format(clock), letter.Cause)
+			case !letter.WornOut || takenBy[c] != nil:
+				a.find(DeadConsumed, c, "arrived at %s and was dead at %s: %s", a.seen[c][0].At.Format(clock), letter.At.Format(clock), letter.Cause)
+			}
+		}
 	}
+	return dead
+}
+
+func (a *auditor) checkArrival(taken map[Copy]bool, dead map[ID]bool) {
 	for _, w := range a.Work {
 		if !a.applied[w] {
 			continue
 		}
 		for _, s := range w.Sends {
-			for _, h := range holders[s.Destination] {
+			for _, h := range a.holders[s.Destination] {
 				c := Copy{h, s.ID}
 				switch arrived := len(a.seen[c]) > 0; {
+				case dead[s.ID]:
 				case arrived && h.Transacted && !taken[c]:
 					a.find(Lost, c, "arrived at %s, and did not return when no transaction took it", a.seen[c][0].At.Format(clock))
 				case arrived:

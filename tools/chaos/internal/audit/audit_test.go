@@ -13,6 +13,8 @@ var (
 	shared     = &Holder{Name: "shared", Destination: "/queue/shared"}
 	transacted = &Holder{Name: "transacted", Destination: "/queue/in", Transacted: true}
 	volatile   = &Holder{Name: "volatile", Destination: "/queue/v", Volatile: true}
+	grouped    = &Holder{Name: "grouped", Destination: "/queue/g", Grouped: true}
+	scheduled  = &Holder{Name: "scheduled", Destination: "/queue/s", Delay: 2 * time.Second}
 	first      = &Holder{Name: "first", Destination: "/topic/t"}
 	second     = &Holder{Name: "second", Destination: "/topic/t"}
 )
@@ -37,7 +39,7 @@ func (s *story) connect() *Connection {
 func (s *story) send(outcome Outcome, to *Holder, seqs ...uint32) *Work {
 	w := &Work{Connection: s.conn, Began: s.tick(), Outcome: outcome}
 	for _, seq := range seqs {
-		w.Sends = append(w.Sends, Send{ID{Seq: seq}, to.Destination})
+		w.Sends = append(w.Sends, Send{ID: ID{Seq: seq}, Destination: to.Destination})
 	}
 	s.Work = append(s.Work, w)
 	return w
@@ -57,6 +59,10 @@ func (s *story) get(from *Holder, seqs ...uint32) *Delivery {
 
 func (s *story) getMarked(from *Holder, seq uint32) { s.get(from, seq).Redelivered = true }
 
+func (s *story) bury(seq uint32, wornOut bool) {
+	s.DeadLetters = append(s.DeadLetters, DeadLetter{ID: ID{Seq: seq}, At: s.tick(), WornOut: wornOut})
+}
+
 // offer puts message 1 into the hands of a transacted consumer.
 func (s *story) offer() {
 	s.send(Confirmed, transacted, 1)
@@ -64,7 +70,7 @@ func (s *story) offer() {
 }
 
 func tell(steps func(*story)) Report {
-	s := &story{History: History{Holders: []*Holder{queue, shared, transacted, volatile, first, second}}}
+	s := &story{History: History{Holders: []*Holder{queue, shared, transacted, volatile, grouped, scheduled, first, second}}}
 	s.connect()
 	steps(s)
 	return Check(&s.History)
@@ -105,6 +111,18 @@ func TestRules(t *testing.T) {
 			s.send(Confirmed, queue, 2)
 			s.get(queue, 2, 1)
 		}},
+
+		{"swapped within a group", OutOfOrder, func(s *story) { s.send(Confirmed, grouped, 1, 2); s.get(grouped, 2, 1) }},
+		{"swapped between groups", clean, func(s *story) { s.send(Confirmed, grouped, 1, 2).Sends[0].Group = "other"; s.get(grouped, 2, 1) }},
+
+		{"scheduled and on time", clean, func(s *story) { s.send(Confirmed, scheduled, 1); s.tick(); s.get(scheduled, 1) }},
+		{"scheduled and early", Early, func(s *story) { s.send(Confirmed, scheduled, 1); s.get(scheduled, 1) }},
+
+		{"worn out by rollbacks", clean, func(s *story) { s.offer(); s.forward(Aborted); s.bury(1, true) }},
+		{"worn out in a prefetch", DeadUnseen, func(s *story) { s.send(Confirmed, queue, 1); s.bury(1, true) }},
+		{"rejected as a duplicate", DeadConsumed, func(s *story) { s.send(Confirmed, queue, 1); s.get(queue, 1); s.bury(1, false) }},
+		{"committed and dead", DeadConsumed, func(s *story) { s.offer(); s.forward(Confirmed); s.bury(1, true) }},
+		{"dead and never sent", Invented, func(s *story) { s.bury(1, true) }},
 
 		{"aborted and received", NotAtomic, func(s *story) { s.send(Aborted, queue, 1); s.get(queue, 1) }},
 		{"refused and received", NotAtomic, func(s *story) { s.send(Refused, queue, 1); s.get(queue, 1) }},

@@ -16,9 +16,11 @@ func (id ID) String() string { return fmt.Sprintf("message %d of client %d", id.
 type Holder struct {
 	Name        string
 	Destination string
-	Ordered     bool // it has one consumer at a time
-	Transacted  bool // its consumers acknowledge in transactions
-	Volatile    bool // its messages are non-persistent
+	Ordered     bool          // it has one consumer at a time
+	Transacted  bool          // its consumers acknowledge in transactions
+	Volatile    bool          // its messages are non-persistent
+	Grouped     bool          // its messages are in groups, each of which has one consumer at a time
+	Delay       time.Duration // its messages are scheduled for so much later
 }
 
 // Connection is one login of a client.
@@ -48,6 +50,7 @@ type Work struct {
 type Send struct {
 	ID          ID
 	Destination string
+	Group       string
 }
 
 // Copy is a message in a holder.
@@ -65,11 +68,20 @@ type Delivery struct {
 	Damaged     bool
 }
 
+// DeadLetter is a message as it was found in the dead letter queue.
+type DeadLetter struct {
+	ID      ID
+	At      time.Time
+	Cause   string
+	WornOut bool // a client gave up on it, for having been redelivered too often
+}
+
 // History is all that happened. Work and deliveries are in the order of their recording.
 type History struct {
-	Holders    []*Holder
-	Work       []*Work
-	Deliveries []Delivery
+	Holders     []*Holder
+	Work        []*Work
+	Deliveries  []Delivery
+	DeadLetters []DeadLetter
 	// CalmSince is when the last fault that may cost non-persistent messages was over.
 	CalmSince time.Time
 }
