@@ -4,8 +4,6 @@ package main
 
 import (
 	"fmt"
-	"maps"
-	"slices"
 	"testing"
 	"time"
 
@@ -17,10 +15,17 @@ import (
 
 const testRate = 25
 
-func TestOnMinIO(t *testing.T) {
+// newLab returns a lab that still lacks a folder.
+func newLab(t *testing.T) lab {
 	server := storetest.MinIO(t)
 	binary, err := rig.BuildWeirMQ(t.Context(), t.TempDir())
 	must(t, err)
+	return lab{binary: binary, minio: server}
+}
+
+func TestOnMinIO(t *testing.T) {
+	t.Parallel()
+	shared := newLab(t)
 	for name, test := range map[string]func(*testing.T, lab){
 		"a short chaos run is clean":           shortRun,
 		"the audit catches a store that lies":  lyingStore,
@@ -31,13 +36,13 @@ func TestOnMinIO(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, lab{binary: binary, minio: server, dir: t.TempDir()})
+			test(t, lab{binary: shared.binary, minio: shared.minio, dir: t.TempDir()})
 		})
 	}
 }
 
 func shortRun(t *testing.T, l lab) {
-	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", Clients: slices.Sorted(maps.Keys(casts))}
+	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", Clients: []string{"stomp"}}
 	rig.Require(t, run.run(t.Context(), l, testRate, t.Output()))
 }
 

@@ -133,6 +133,13 @@ func (c cluster) heal(ctx context.Context) error {
 		if err := in.Await(ctx, in.Ready); err != nil {
 			return fmt.Errorf("%s: %w", in.name, err)
 		}
+	}
+	return c.crashed()
+}
+
+// crashed returns an error if any log tells of a crash.
+func (c cluster) crashed() error {
+	for _, in := range c {
 		log, err := in.Log()
 		if err != nil {
 			return err

@@ -7,8 +7,8 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,6 +31,7 @@ type Broker struct {
 
 	dir          string
 	command, env []string
+	extra        []string // flags that came with the latest Install
 }
 
 // Options are the settings of a WeirMQ instance.
@@ -39,17 +40,6 @@ type Options struct {
 	Policy string   // what goes inside <broker> in activemq.xml
 	Flags  []string // more flags for serve, such as --memory or --advertise
 	Env    []string
-}
-
-// BuildWeirMQ compiles the broker into dir and returns the binary's path.
-// The working directory must be inside the module.
-func BuildWeirMQ(ctx context.Context, dir string) (string, error) {
-	binary := filepath.Join(dir, "weirmq")
-	out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/weirmq/weirmq/cmd/weirmq").CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("building weirmq, which works only inside a clone: %w\n%s", err, out)
-	}
-	return binary, nil
 }
 
 // NewWeirMQ prepares an instance that runs in dir. Both paths must be absolute.
@@ -99,9 +89,12 @@ func writeConfig(dir, inside string) (string, error) {
 // MoveTo makes later processes run in another folder.
 func (b *Broker) MoveTo(dir string) { b.dir = dir }
 
+// Install makes later processes run another weirmq binary, with some flags beyond those of the options.
+func (b *Broker) Install(binary string, flags ...string) { b.command[0], b.extra = binary, flags }
+
 // Launch starts the process and does not wait for it.
 func (b *Broker) Launch() error {
-	p, err := Start(b.dir, b.env, b.command...)
+	p, err := Start(b.dir, b.env, slices.Concat(b.command, b.extra)...)
 	if err == nil {
 		b.Process = p
 	}
