@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
+	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
@@ -114,9 +115,12 @@ func (b *Broker) join(ctx context.Context) error {
 		return err
 	}
 	sessionMemory := o.Memory / 4
-	b.hub = session.NewHub(session.Options{Instance: b.instance, Config: b.settings.Load, Memory: sessionMemory, Accept: b.telemetry.Accept})
+	b.hub = session.NewHub(session.Options{
+		Instance: b.instance, Config: b.settings.Load, Memory: sessionMemory, Accept: b.telemetry.Accept,
+		RequireFormat: func(ctx context.Context, format int) error { return b.node.RequireFormat(ctx, format) },
+	})
 	joining := cluster.Options{
-		Store: b.store, Instance: b.instance, Version: Version(),
+		Store: b.store, Instance: b.instance, Version: Version(), Features: link.AllFeatures,
 		Listener: b.peer, Advertise: o.Advertise,
 		Config: b.settings.Load(), Memory: o.Memory - sessionMemory, CommitInterval: o.commitInterval(),
 		Sessions: b.hub, Facts: b.telemetry.Report, Answer: b.answerPeer,

@@ -17,6 +17,7 @@ import (
 	"log/slog"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -44,6 +45,7 @@ type Options struct {
 	Store    objstore.Store
 	Instance string // never used by another process, even a later one
 	Version  string
+	Features link.Features // link.AllFeatures, unless a test plays an older release
 
 	// Listener takes the links of other instances, and is closed with the node.
 	// Without one, the instance can own the shard or follow, but cannot be followed.
@@ -85,6 +87,7 @@ type Node struct {
 	started time.Time
 	keys    *keyring
 	dials   uint64 // links tried so far; one goroutine dials at a time
+	format  atomic.Int64
 
 	// stopping ends when Close begins, and life when it has finished or gives up.
 	stopping, life context.Context

@@ -70,6 +70,9 @@ func (n *Node) readHead() (journal.Head, error) {
 	defer cancel()
 	head, err := journal.ReadHead(ctx, n.opts.Store)
 	n.failOn(err)
+	if head.Format > n.Format() {
+		n.noteFormat(head.Format)
+	}
 	return head, err
 }
 

@@ -103,7 +103,9 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 		err = fmt.Errorf("refused: %s", said.Refusal)
 		p.close(err)
 	}
-	p.about.Store(said.About)
+	if err == nil {
+		n.meet(p, said.About)
+	}
 	return p, err
 }
 

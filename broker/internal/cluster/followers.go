@@ -85,7 +85,7 @@ func (n *Node) answerCall(d *door, raw net.Conn) {
 		d.logRefusal(n, raw.RemoteAddr(), err)
 	} else {
 		p.dial = said.Hello.Dial
-		p.about.Store(said.About)
+		n.meet(p, said.About)
 		err = n.serveFollower(ctx, p)
 	}
 	if err != nil {
@@ -151,6 +151,9 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 func (o *owner) admit(p *peer, r *route) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
+	if err := o.gate.admit(p.about.Load()); err != nil {
+		return err
+	}
 	old := o.peers[r.instance]
 	switch {
 	case o.closed:
@@ -172,6 +175,9 @@ func (o *owner) dismiss(p *peer, r *route) {
 	defer o.mu.Unlock()
 	if o.peers[r.instance] == p {
 		delete(o.peers, r.instance)
+		if !errors.Is(context.Cause(p.life), ErrStopping) {
+			o.gate.lose(p.about.Load())
+		}
 	}
 	o.inbox.call(func() { o.leave(r) })
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
 )
 
 const (
@@ -26,6 +28,8 @@ type Instance struct {
 	Version      string    `json:"version"`
 	Started      time.Time `json:"started"`
 	ConfigDigest string    `json:"configDigest"`
+
+	Features link.Features `json:"features"`
 }
 
 // Instances lists the owner and, by id, the instances that are linked to it.
@@ -46,6 +50,7 @@ type requestKind string
 const (
 	listInstances requestKind = "instances" // to the owner
 	askEveryone   requestKind = "gather"    // to the owner
+	raiseFormat   requestKind = "format"    // to the owner
 	askOne        requestKind = "answer"
 )
 
@@ -53,12 +58,15 @@ type request struct {
 	ID       uint64      `json:"id"`
 	Kind     requestKind `json:"kind"`
 	Question []byte      `json:"question,omitempty"`
+	Format   int         `json:"format,omitempty"`
 }
 
 type reply struct {
 	ID        uint64            `json:"id"`
 	Instances []Instance        `json:"instances,omitempty"`
 	Answers   map[string][]byte `json:"answers,omitempty"`
+	Format    int               `json:"format,omitempty"`
+	Older     []string          `json:"older,omitempty"` // the instances that keep the format from being raised
 	Error     string            `json:"error,omitempty"`
 }
 
@@ -99,6 +107,9 @@ func (n *Node) serve(ctx context.Context, r request) reply {
 		return reply{Instances: o.instances()}
 	case o != nil && r.Kind == askEveryone:
 		return o.gather(ctx, request{Kind: askOne, Question: r.Question})
+	case o != nil && r.Kind == raiseFormat:
+		older, _ := o.raiseFormat(ctx, r.Format) // the asker tries again
+		return reply{Format: n.Format(), Older: older}
 	}
 	return reply{Error: fmt.Sprintf("%s does not own the shard, or does not know the request %q", n.opts.Instance, r.Kind)}
 }
@@ -210,7 +221,7 @@ func (n *Node) heed(p *peer, said note) {
 func (n *Node) describe(epoch uint64, owner bool) *Instance {
 	return &Instance{
 		ID: n.opts.Instance, Address: n.address, Owner: owner, Epoch: epoch,
-		Version: n.opts.Version, Started: n.started, ConfigDigest: n.settings().Digest,
+		Version: n.opts.Version, Started: n.started, ConfigDigest: n.settings().Digest, Features: n.opts.Features,
 	}
 }
 

@@ -36,6 +36,7 @@ type owner struct {
 
 	mu      sync.Mutex
 	peers   map[string]*peer
+	gate    formatGate
 	closed  bool   // to new followers
 	trouble string // with the store, as followers are told
 }
@@ -71,6 +72,12 @@ func (n *Node) own(head journal.Head) {
 	options := shard.Options{Epoch: o.epoch, Instance: n.opts.Instance, Memory: n.opts.Memory}
 	if !head.Released && head.Owner != n.opts.Instance {
 		options.Replaced = head.Owner
+	}
+	o.gate = formatGate{least: head.Format, awaited: map[string]time.Time{}}
+	for name, progress := range recovered.Instances {
+		if progress.Present && name != n.opts.Instance && name != head.Owner {
+			o.gate.await(name)
+		}
 	}
 	// Whatever Configure sets from here on also reaches the inbox.
 	n.update(func() { n.claiming, n.owner, options.Config = false, o, n.config })

@@ -78,6 +78,13 @@ func (n *Node) newPeer(s secureSocket) *peer {
 	return p
 }
 
+// meet takes the other end's greeting, and settles what the link carries.
+func (n *Node) meet(p *peer, about *Instance) {
+	p.about.Store(about)
+	p.reader.Agree(about.Features & n.opts.Features)
+	p.writer.Agree(about.Features & n.opts.Features)
+}
+
 // close ends the link at once. The first reason counts.
 func (p *peer) close(why error) { p.cancel(why) }
 

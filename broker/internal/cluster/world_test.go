@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/objstore"
 )
@@ -68,7 +69,7 @@ func (w *world) launch(id string, changes ...func(*host, *Options)) *host {
 	settings := config.Default()
 	h.hub = session.NewHub(session.Options{Instance: id, Config: func() *config.Config { return settings }, Memory: 64 << 20})
 	opts := Options{
-		Store: objstore.WithFaults(w.store, h.decide), Instance: id, Version: "1.0", Listener: listener{h},
+		Store: objstore.WithFaults(w.store, h.decide), Instance: id, Version: "1.0", Features: link.AllFeatures, Listener: listener{h},
 		Config: settings, Memory: 64 << 20, Sessions: h.hub, Dial: h.dial,
 		Logger: slog.New(slog.NewTextHandler(&h.log, nil)),
 		Answer: func(_ context.Context, question []byte) []byte { return fmt.Appendf(nil, "%s %s", question, id) },

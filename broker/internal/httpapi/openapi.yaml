@@ -426,7 +426,7 @@ components:
         inFlight: {type: integer}
         storedBytes: {type: integer}
     Instance:
-      required: [id, address, owner, epoch, version, started, configDigest, connections]
+      required: [id, address, owner, epoch, version, started, configDigest, features, connections]
       properties:
         id: {type: string}
         address: {type: string}
@@ -435,6 +435,7 @@ components:
         version: {type: string}
         started: {type: string, format: date-time}
         configDigest: {type: string}
+        features: {type: array, items: {type: string}, description: What its release adds to the link between instances.}
         connections: {type: integer}
         problem: {type: string, description: Why it is not ready or did not answer.}
     Holding:

@@ -10,8 +10,12 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// formatVersion is the storage format that this release reads and writes.
-const formatVersion = 1
+// The storage formats that this release reads and writes. A store starts with
+// the first, and head says which it has come to need.
+const (
+	firstFormat  = 1
+	newestFormat = 2
+)
 
 const (
 	formatMagic     = "WMQF"
@@ -27,8 +31,8 @@ func firstLine(magic string, version int, payload []byte) []byte {
 	return fmt.Appendf(line, " %08x\n", crc32.Update(crc32.Checksum(line, castagnoli), castagnoli, payload))
 }
 
-func wrap(magic string, payload []byte) []byte {
-	return append(firstLine(magic, formatVersion, payload), payload...)
+func wrap(magic string, format int, payload []byte) []byte {
+	return append(firstLine(magic, format, payload), payload...)
 }
 
 func unwrap(magic string, data []byte) ([]byte, error) {
@@ -44,21 +48,23 @@ func unwrap(magic string, data []byte) ([]byte, error) {
 }
 
 func checkFormat(version int) error {
-	if version > formatVersion {
-		return fmt.Errorf("%w: it needs format %d, and this release reads format %d", segment.ErrNewerFormat, version, formatVersion)
+	if version > newestFormat {
+		return fmt.Errorf("%w: it needs format %d, and this release reads format %d", segment.ErrNewerFormat, version, newestFormat)
 	}
 	return nil
 }
 
-func wrapJSON(magic string, value any) []byte {
+func wrapJSON(magic string, format int, value any) []byte {
 	payload, _ := json.Marshal(value) // our values are plain strings and numbers
-	return wrap(magic, append(payload, '\n'))
+	return wrap(magic, format, append(payload, '\n'))
 }
 
-func unwrapJSON(magic string, data []byte, value any) error {
+func unwrapJSON(magic string, data []byte, values ...any) error {
 	payload, err := unwrap(magic, data)
-	if err != nil {
-		return err
+	for _, value := range values {
+		if err == nil {
+			err = json.Unmarshal(payload, value)
+		}
 	}
-	return json.Unmarshal(payload, value)
+	return err
 }

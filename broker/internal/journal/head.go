@@ -26,6 +26,7 @@ type Head struct {
 	Counter    uint64 `json:"counter"` // keeps head from ever repeating its bytes
 
 	version string
+	unknown string // the fields of later releases, as a JSON object
 }
 
 // ReadHead reads head once. Its Epoch is 0 if the shard has never had an owner.
@@ -37,9 +38,9 @@ func ReadHead(ctx context.Context, store objstore.Store) (Head, error) {
 	if err != nil {
 		return Head{}, err
 	}
-	head := Head{version: version}
-	if err := unwrapJSON(headMagic, data, &head); err != nil {
-		return Head{version: version}, unreadable(headKey, err)
+	head, err := decodeHead(data)
+	if head.version = version; err != nil {
+		return head, unreadable(headKey, err)
 	}
 	return head, nil
 }
@@ -64,7 +65,7 @@ func Challenge(ctx context.Context, store objstore.Store, head Head, challenger 
 func writeHead(ctx context.Context, store objstore.Store, head Head) (Head, error) {
 	head.Counter++
 	var err error
-	if data := wrapJSON(headMagic, head); head.version == "" {
+	if data := head.encode(); head.version == "" {
 		head.version, err = store.Create(ctx, headKey, data)
 	} else {
 		head.version, err = store.Swap(ctx, headKey, data, head.version)

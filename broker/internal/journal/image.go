@@ -60,7 +60,7 @@ func (im *image) needed() *roaring64.Bitmap {
 func (im *image) encode() []byte {
 	b := appendIDs(appendID(nil, im.at), im.seals)
 	b = appendObjects(state.AppendState(b, im.state), im.sorted())
-	return wrap(checkpointMagic, s2.Encode(nil, b))
+	return wrap(checkpointMagic, firstFormat, s2.Encode(nil, b))
 }
 
 func decodeCheckpoint(key string, data []byte) (*image, error) {

@@ -57,6 +57,7 @@ func salvageHead(ctx context.Context, b *bucket) (Head, *DamageError, error) {
 
 	// Any checkpoint is the replay of a prefix of the log, and nothing after the newest has been collected.
 	listing, err := b.list(ctx, shardPrefix)
+	head.Format = newestFormat // only head knew, and too old a format would let a release misread the store
 	var newest objectID
 	for _, o := range listing {
 		id, _ := parseObjectKey(o.Key)

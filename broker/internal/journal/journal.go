@@ -103,6 +103,14 @@ func (j *Journal) Read(read state.Read) {
 // Events yields what the journal has to say. It may be read slowly, and is never closed.
 func (j *Journal) Events() <-chan Event { return j.outbox.events }
 
+// RaiseFormat returns once head asks for at least a format.
+func (j *Journal) RaiseFormat(ctx context.Context, format int) error {
+	if err := checkFormat(format); err != nil {
+		return err
+	}
+	return j.watcher.amend(ctx, &amendment{apply: func(h *Head) { h.Format = max(h.Format, format) }})
+}
+
 // Release commits all that was appended, checkpoints, and marks head as
 // released, so that a peer can take over at once. Then, or on failure, the journal stops.
 func (j *Journal) Release(ctx context.Context) error {

@@ -30,7 +30,7 @@ func Prepare(ctx context.Context, store objstore.Store) error {
 	data, err := b.get(ctx, formatKey)
 	probing.Wait()
 	if probeErr == nil && errors.Is(err, objstore.ErrNotFound) {
-		data, err = b.create(ctx, formatKey, wrapJSON(formatMagic, storeFormat{ID: rand.Text(), Shards: 1}))
+		data, err = b.create(ctx, formatKey, wrapJSON(formatMagic, firstFormat, storeFormat{ID: rand.Text(), Shards: 1}))
 	}
 	if err := cmp.Or(probeErr, err); err != nil {
 		return err
@@ -58,7 +58,7 @@ func PeerKey(ctx context.Context, store objstore.Store) ([]byte, error) {
 	b := impatientBucket(store)
 	data, err := b.get(ctx, peerKeyKey)
 	if errors.Is(err, objstore.ErrNotFound) {
-		data, err = b.create(ctx, peerKeyKey, fmt.Appendf(nil, "WMQK-%d-%s%s\n", formatVersion, rand.Text(), rand.Text()))
+		data, err = b.create(ctx, peerKeyKey, fmt.Appendf(nil, "WMQK-%d-%s%s\n", firstFormat, rand.Text(), rand.Text()))
 	}
 	if err != nil {
 		return nil, err

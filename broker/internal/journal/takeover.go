@@ -82,7 +82,8 @@ func (j *Journal) claimHead(ctx context.Context, seen Head, options Options) err
 	}
 	j.claim = Head{
 		Epoch: seen.Epoch + 1, Owner: options.Instance, Address: options.Address, Claim: rand.Text(),
-		Checkpoint: seen.Checkpoint, Format: formatVersion, Counter: seen.Counter, version: seen.version,
+		Checkpoint: seen.Checkpoint, Format: max(firstFormat, seen.Format), Counter: seen.Counter,
+		version: seen.version, unknown: seen.unknown,
 	}
 	start := time.Now()
 	err := j.bucket.retry(ctx, requestTimeout, func(ctx context.Context) error {

@@ -34,8 +34,8 @@ func TestPrepare(t *testing.T) {
 			w.Errorf("a second start: %v; format was %q", err, format)
 		}
 		for want, data := range map[string][]byte{
-			"needs format 2": append(firstLine(formatMagic, 2, []byte("{}")), "{}"...),
-			"has 4 shards":   wrapJSON(formatMagic, storeFormat{Shards: 4}),
+			"needs format 3": append(firstLine(formatMagic, 3, []byte("{}")), "{}"...),
+			"has 4 shards":   wrapJSON(formatMagic, firstFormat, storeFormat{Shards: 4}),
 			"not WeirMQ's":   []byte("A4, landscape"),
 		} {
 			w.set(formatKey, data)
@@ -76,10 +76,13 @@ func TestTakeoverRefusesANewerFormat(t *testing.T) {
 	inWorld(t, func(w *world) {
 		w.first().Abandon()
 		head := w.head()
-		head.Format = formatVersion + 1
-		must(writeHead(w.Context(), w.store, head))
-		if _, err := w.tryTakeover(w.view(), 0); !errors.Is(err, segment.ErrNewerFormat) || w.head().Epoch != 1 {
-			w.Errorf("got %v, and head is in epoch %d", err, w.head().Epoch)
+		head.Format = newestFormat + 1
+		head = must(writeHead(w.Context(), w.store, head))
+		before := w.get(headKey)
+		_, readErr := ReadHead(w.Context(), w.store)
+		_, _, err := Takeover(w.Context(), w.store, head, Options{})
+		if !errors.Is(readErr, segment.ErrNewerFormat) || !errors.Is(err, segment.ErrNewerFormat) || !bytes.Equal(w.get(headKey), before) {
+			w.Errorf("got %v and %v, and head is %s", readErr, err, w.get(headKey))
 		}
 	})
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -15,34 +16,48 @@ const (
 	headPace = time.Second
 )
 
-// publication asks for head to name a checkpoint.
-type publication struct {
-	checkpoint string
-	release    bool
-	done       chan struct{}
+// amendment is a change of head that is made again and again until it is seen there.
+type amendment struct {
+	apply   func(*Head)
+	paced   bool // it waits for headPace
+	release bool
+	done    chan struct{}
+}
+
+func (a *amendment) isIn(head Head) bool {
+	amended := head
+	a.apply(&amended)
+	return amended == head
 }
 
 // watcher is the owner's one reader and writer of head. It renews the lease,
-// answers challenges, publishes checkpoints, and notices when we are replaced.
+// answers challenges, makes amendments, and notices when we are replaced.
 type watcher struct {
 	journal   *Journal
-	requests  chan *publication
-	pending   *publication
+	requests  chan *amendment
+	pending   []*amendment
 	lastWrite time.Time
 }
 
-func newWatcher(j *Journal) *watcher { return &watcher{journal: j, requests: make(chan *publication)} }
+func newWatcher(j *Journal) *watcher { return &watcher{journal: j, requests: make(chan *amendment)} }
 
 // publish returns once head has been seen to name the checkpoint.
 func (w *watcher) publish(ctx context.Context, checkpoint string, release bool) error {
-	p := &publication{checkpoint, release, make(chan struct{})}
+	return w.amend(ctx, &amendment{paced: !release, release: release, apply: func(h *Head) { h.Checkpoint, h.Released = checkpoint, release }})
+}
+
+// amend returns once head has been seen with an amendment. One that is given up may still be made.
+func (w *watcher) amend(ctx context.Context, a *amendment) error {
+	a.done = make(chan struct{})
 	for requests := w.requests; ; requests = nil {
 		select {
-		case requests <- p:
-		case <-p.done:
+		case requests <- a:
+		case <-a.done:
 			return nil
 		case <-ctx.Done():
 			return context.Cause(ctx)
+		case <-w.journal.ctx.Done():
+			return context.Cause(w.journal.ctx)
 		}
 	}
 }
@@ -54,7 +69,8 @@ func (w *watcher) run(ctx context.Context) {
 	for failures := 0; ; {
 		select {
 		case <-timer.C:
-		case w.pending = <-w.requests:
+		case a := <-w.requests:
+			w.pending = append(w.pending, a)
 		case <-ctx.Done():
 			return
 		}
@@ -99,15 +115,15 @@ func (w *watcher) look(ctx context.Context) (released bool, err error) {
 		return released, err
 	}
 
-	releasing := w.pending != nil && w.pending.release
-	publishing := releasing || w.pending != nil && time.Since(w.lastWrite) >= headPace
+	releasing := slices.ContainsFunc(w.pending, func(a *amendment) bool { return a.release })
+	amending := slices.ContainsFunc(w.pending, func(a *amendment) bool { return !a.paced || time.Since(w.lastWrite) >= headPace })
 	challenged := head.Challenge != ""
-	if !challenged && !publishing || challenged && !releasing && j.bucket.health.writesFail() {
+	if !challenged && !amending || challenged && !releasing && j.bucket.health.writesFail() {
 		return false, nil
 	}
 	head.Challenge = ""
-	if w.pending != nil {
-		head.Checkpoint, head.Released = w.pending.checkpoint, releasing
+	for _, a := range w.pending {
+		a.apply(&head)
 	}
 	writing, cancel := context.WithTimeout(ctx, ChallengePatience)
 	defer cancel()
@@ -122,11 +138,18 @@ func (w *watcher) look(ctx context.Context) (released bool, err error) {
 func (w *watcher) observe(head Head, start time.Time) (released bool, err error) {
 	ours := head.sameOwner(w.journal.claim)
 	// Only our release can have put its checkpoint there, even if a peer has taken over since.
-	if p := w.pending; p != nil && head.Checkpoint == p.checkpoint && (ours || p.release) {
-		close(p.done)
-		if w.pending = nil; p.release {
-			return true, nil
+	asReleased := head
+	asReleased.Released = true
+	w.pending = slices.DeleteFunc(w.pending, func(a *amendment) bool {
+		made := ours && a.isIn(head) || a.release && a.isIn(asReleased)
+		if made {
+			close(a.done)
+			released = released || a.release
 		}
+		return made
+	})
+	if released {
+		return true, nil
 	}
 	if !ours {
 		return false, fencedBy(head)

@@ -2,6 +2,7 @@ package journal
 
 import (
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -115,6 +116,28 @@ func TestAnIdleOwnerNoticesThatItWasReplaced(t *testing.T) {
 		w.takeover()
 		if o.idle(time.Second); !errors.Is(o.fenced, ErrFenced) {
 			w.Errorf("fenced is %v", o.fenced)
+		}
+	})
+}
+
+func TestHeadKeepsItsFormatAndWhatALaterReleaseHasAdded(t *testing.T) {
+	inWorld(t, func(w *world) {
+		w.first().Abandon()
+		later := fieldsOf(w.head())
+		later["tide"] = []byte(`{"height":3}`)
+		w.set(headKey, wrapJSON(headMagic, firstFormat, later))
+		w.challenge()
+		o := w.takeover()
+		o.send(1, 1, 10)
+		o.idle(10 * time.Second)
+		if text := string(w.get(headKey)); !strings.HasPrefix(text, "WMQH 1 ") || !strings.Contains(text, `"tide":{"height":3}`) || w.head().Checkpoint == "" {
+			w.Errorf("after a challenge, a claim and a checkpoint, head is %s", text)
+		}
+		must(0, o.RaiseFormat(w.Context(), 2))
+		o.Abandon()
+		w.takeover()
+		if text := string(w.get(headKey)); !strings.HasPrefix(text, "WMQH 2 ") || w.head().Format != 2 {
+			w.Errorf("after a raise and a claim, head is %s", text)
 		}
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sync/atomic"
 )
 
 // Between peers, the link is a stream of frames:
@@ -24,7 +25,7 @@ const (
 	frameHeader = 5
 )
 
-// Version changes with the encoding or the meaning of any command or event.
+// Version stays as it is, so that releases can share a cluster. What they add is among the Features.
 const Version = 1
 
 const (
@@ -54,13 +55,19 @@ type Writer struct {
 	coder coder
 	open  int // where the unfinished frame starts, or -1
 	err   error
+
+	agreed atomic.Uint32
 }
 
 // NewWriter returns a writer that buffers until Flush.
 func NewWriter(to io.Writer) *Writer { return &Writer{to: to, open: -1} }
 
+// Agree sets the features of later frames. Unlike the other methods, it may be called from any goroutine.
+func (w *Writer) Agree(features Features) { w.agreed.Store(uint32(features)) }
+
 // Write encodes a frame. Flush reports its failure.
 func (w *Writer) Write(f Frame) {
+	w.coder.agreed = Features(w.agreed.Load())
 	switch {
 	case f.Commands != nil:
 		w.writeCommands(f.Commands)
@@ -202,6 +209,9 @@ func drain[T any](list []T, items *[]T) []T {
 
 // NewReader returns a reader that does not read ahead.
 func NewReader(from io.Reader) *Reader { return &Reader{from: from, coder: coder{reading: true}} }
+
+// Agree sets the features of later frames.
+func (r *Reader) Agree(features Features) { r.coder.agreed = features }
 
 // Read returns the next frame other than a heart-beat. It is the caller's to keep.
 func (r *Reader) Read() (Frame, error) {

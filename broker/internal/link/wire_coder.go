@@ -17,6 +17,7 @@ type coder struct {
 	reading bool
 	b       []byte // written so far, or left to read
 	err     error
+	agreed  Features // a field that is not among them is neither written nor read
 	recent  recent
 	// source is where the last delivery was taken from.
 	source segment.Destination

@@ -131,6 +131,9 @@ func (c *coder) ref(r *Ref) {
 
 func (c *coder) resume(r *Resume) {
 	unsigned(c, &r.High)
+	if c.agreed.Has(CrashHorizon) {
+		unsigned(c, &r.GivenToCrashed)
+	}
 	list(c, &r.Connections, (*coder).resumedConnection)
 }
 

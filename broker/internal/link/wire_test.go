@@ -56,7 +56,6 @@ func randomFrames(seed uint64) []Frame {
 	r := rand.New(rand.NewPCG(seed, 0))
 	first, later, events := &Commands{Resume: new(Resume)}, new(Commands), new(Events)
 	randomize(r, reflect.ValueOf(first.Resume).Elem())
-	first.Resume.GivenToCrashed = 0
 	randomize(r, reflect.ValueOf(events).Elem())
 	for _, batch := range []*Commands{first, later} {
 		for _, create := range commandTypes {
@@ -73,6 +72,7 @@ func encode(t testing.TB, frames ...Frame) []byte {
 	t.Helper()
 	var wire bytes.Buffer
 	w := NewWriter(&wire)
+	w.Agree(AllFeatures)
 	for _, f := range frames {
 		w.Write(f)
 	}
@@ -83,7 +83,8 @@ func encode(t testing.TB, frames ...Frame) []byte {
 }
 
 func decode(wire []byte) (frames []Frame, err error) {
-	for r := NewReader(bytes.NewReader(wire)); ; {
+	r := NewReader(bytes.NewReader(wire))
+	for r.Agree(AllFeatures); ; {
 		f, err := r.Read()
 		if err != nil {
 			return frames, err
@@ -230,8 +231,8 @@ func TestBadFramesAreRefused(t *testing.T) {
 		{"cut short", "\x01\x00\x00\x00\x09abc", "unexpected EOF"},
 		{"unknown kind", "\x63\x00\x00\x00\x00", "malformed"},
 		{"unknown command", "\x02\x00\x00\x00\x03\x63\x00\x00", "malformed"},
-		{"list longer than its frame", "\x04\x00\x00\x00\x03\x00\xff\x7f", "malformed"},
-		{"note within a resume", "\x04\x00\x00\x00\x02\x00\x00\x01\x00\x00\x00\x00", "malformed"},
+		{"list longer than its frame", "\x04\x00\x00\x00\x04\x00\x00\xff\x7f", "malformed"},
+		{"note within a resume", "\x04\x00\x00\x00\x03\x00\x00\x00\x01\x00\x00\x00\x00", "malformed"},
 		{"message that never crossed", "\x03\x00\x00\x00\x09\x01\x02\x03\x00\x00\x00\x00\x00\x01", "malformed"},
 	} {
 		if frames, err := decode([]byte(tc.wire)); len(frames) > 0 || !strings.Contains(err.Error(), tc.want) {

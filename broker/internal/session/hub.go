@@ -9,6 +9,7 @@
 package session
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -32,6 +33,8 @@ type Options struct {
 	// Accept, if set, decides whether a message is traced. If so it sets the
 	// message's Trace and returns the span, which ends with the send; else nil.
 	Accept func(m *segment.Message, protocol, clientID string) trace.Span
+	// RequireFormat, if set, returns once the store has a format, or says why it cannot.
+	RequireFormat func(ctx context.Context, format int) error
 }
 
 // Hub holds an instance's sessions and its end of the link. One lock guards
@@ -73,6 +76,7 @@ type request struct {
 	text    int // of all else that the client chose
 	span    trace.Span
 	then    func(failed bool)
+	refusal *link.Error // the outcome, if that is known and the command only keeps its place
 }
 
 // NewHub returns a hub with no link yet. Sessions can already use it, and wait.
@@ -93,6 +97,19 @@ func (h *Hub) Instance() string { return h.options.Instance }
 
 // AdmitsAnybody reports whether a client can log in without proving anything.
 func (h *Hub) AdmitsAnybody() bool { return h.options.Config().Users.Anonymous() }
+
+// RequireFormat returns once all instances know what a storage format brings, after which none that does
+// not can join. It comes before the first use of any of that. Errors are *link.Error or the context's.
+func (h *Hub) RequireFormat(ctx context.Context, format int, feature string) error {
+	if h.options.RequireFormat == nil {
+		return nil
+	}
+	err := h.options.RequireFormat(ctx, format)
+	if err != nil && ctx.Err() == nil {
+		return link.Errorf(link.Unavailable, "%s cannot be used yet: %v", feature, err)
+	}
+	return err
+}
 
 // Drain ends every session, lets the commands already taken finish, and refuses new logins.
 func (h *Hub) Drain(ctx context.Context) error {
@@ -216,7 +233,7 @@ func (h *Hub) finish(result link.Result) {
 		h.post(&link.Forget{Failed: result.Seq})
 	}
 	endSpan(r.span, result.Err)
-	r.session.answer(r.reply, result.Answer, result.Err)
+	r.session.answer(r.reply, result.Answer, cmp.Or(r.refusal, result.Err))
 	if r.then != nil {
 		r.then(result.Err != nil)
 	}
