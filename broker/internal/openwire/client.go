@@ -25,7 +25,8 @@ type client struct {
 	consumers    registry[consumer]
 	producers    registry[producer]
 	transactions map[ref]*session.Tx // local ones
-	producerIDs  map[ref]string      // saves making the same text for each message
+	replay       replay
+	producerIDs  map[ref]string // saves making the same text for each message
 	lastFlow     uint64
 	sentAsync    bool // the answer to its logout is all that confirms some sends
 }
@@ -36,6 +37,7 @@ func newClient(s *session.Session, info *connectionInfo) *client {
 		faultTolerant: info.faultTolerant, reconnected: info.reconnected,
 		finished:     make(chan struct{}),
 		transactions: map[ref]*session.Tx{},
+		replay:       replay{restoring: info.reconnected, begun: map[ref]*replayed{}},
 		producerIDs:  map[ref]string{},
 	}
 }
@@ -101,6 +103,9 @@ func (c *connection) connect(ctx context.Context, info *connectionInfo) error {
 
 // handle acts on a command that needs a login. The size is that of its frame.
 func (k *client) handle(cmd command, size int) error {
+	if k.reconnected {
+		k.replay.note(cmd)
+	}
 	switch cmd := cmd.(type) {
 	case *message:
 		k.send(cmd, size)
@@ -157,13 +162,8 @@ func (c *connection) remove(info *removeInfo) {
 		c.respond(&reply{header: info.header})
 		return
 	}
-	seen := session.Tag(max(0, info.lastDelivered))
-	if info.lastDelivered == deliveredUnknown {
-		seen = session.AllSeen
-	}
-	for _, consumer := range k.consumers.takeWithin(target) {
-		consumer.Close(seen, nil)
-	}
+	k.replay.note(info)
+	k.closeConsumers(target, info.lastDelivered)
 	for _, producer := range k.producers.takeWithin(target) {
 		k.session.RemoveProducer(producer.id.numberedID(), nil)
 	}
@@ -189,6 +189,17 @@ func (r *registry[T]) get(id ref) *T {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.members[id]
+}
+
+func (r *registry[T]) any(holds func(*T) bool) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, member := range r.members {
+		if holds(member) {
+			return true
+		}
+	}
+	return false
 }
 
 // add returns the function that takes the member out again.

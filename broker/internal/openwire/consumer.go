@@ -2,6 +2,8 @@ package openwire
 
 import (
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -67,6 +69,27 @@ func hasDefaultPrefetch(s *link.Subscribe) bool {
 	return s.Prefetch == math.MaxInt16
 }
 
+// closeConsumers ends a consumer, or those of a session or connection, for which the client names only
+// the latest delivery that any of them has seen. It says something of the others only
+// if the application evidently keeps messages unacknowledged.
+func (k *client) closeConsumers(scope ref, lastDelivered int64) {
+	closing, seen := k.consumers.takeWithin(scope), session.Tag(max(0, lastDelivered))
+	holdsLatest := func(c *consumer) bool { return c.Count(seen, seen) > 0 }
+	keepsMessages := len(k.transactions) > 0 || slices.ContainsFunc(closing, holdsLatest)
+	for _, c := range closing {
+		switch {
+		case lastDelivered == deliveredUnknown:
+			c.Close(session.AllSeen, nil)
+		case scope == c.id || holdsLatest(c):
+			c.Close(seen, nil)
+		case keepsMessages:
+			c.CloseUnsure(seen, nil)
+		default:
+			c.Close(0, nil)
+		}
+	}
+}
+
 func (k *client) resize(control *consumerControl) {
 	if c := k.consumers.get(control.consumer); c != nil {
 		c.Resize(int(max(0, control.prefetch)))
@@ -112,6 +135,8 @@ func (k *client) acknowledge(sent *messageAck) {
 		if sent.cause.text != "" {
 			ack.Cause += ": " + sent.cause.text
 		}
+		// These are the words of a consumer and of an application server's session.
+		ack.Duplicate = strings.HasPrefix(sent.cause.text, "Suppressing duplicate delivery") || strings.HasPrefix(sent.cause.text, "Duplicate delivery to")
 		k.settle(c, sent, ack)
 	default:
 		k.answer(sent.header, link.Errorf(link.Invalid, "unknown type %d of acknowledgement", sent.ackType))

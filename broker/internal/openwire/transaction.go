@@ -35,11 +35,26 @@ func (k *client) transaction(id ref) (*session.Tx, error) {
 }
 
 func (k *client) transact(info *transactionInfo) {
+	incomplete := false
+	if info.operation != txBegin && info.operation != txEnd {
+		// Failover repeats a prepare and the commit after it, but no other end.
+		k.replay.restoring = k.replay.restoring && (info.operation == txPrepare || info.operation == txCommitTwoPhase)
+		incomplete = k.mayLackAcknowledgements(info.transaction)
+	}
+	switch {
+	case incomplete && info.operation == txPrepare:
+		k.refuseIncomplete(info)
+		return
+	case incomplete:
+		if tx, err := k.transaction(info.transaction); err == nil {
+			tx.Doom(lackingAcknowledgements)
+		}
+	}
 	switch {
 	case info.operation == txRecover:
 		k.session.Recover(&reply{header: info.header, kind: codeDataArrayResponse, xa: true})
 	case info.transaction.kind == codeXID:
-		k.transactXA(info.transaction.text, info.operation, &reply{header: info.header, xa: true})
+		k.transactXA(info, &reply{header: info.header, xa: true})
 	case info.transaction.kind == codeLocalTx:
 		k.transactLocally(info)
 	default:
@@ -54,6 +69,7 @@ func (k *client) transactLocally(info *transactionInfo) {
 		if tx == nil {
 			if tx, err = k.session.Begin(); err == nil {
 				k.transactions[info.transaction] = tx
+				k.replay.begin(info)
 			}
 		}
 		k.answer(info.header, err)
@@ -74,10 +90,12 @@ func (k *client) transactLocally(info *transactionInfo) {
 	}
 }
 
-func (k *client) transactXA(xid string, operation byte, r *reply) {
-	switch operation {
+func (k *client) transactXA(info *transactionInfo, r *reply) {
+	switch xid := info.transaction.text; info.operation {
 	case txBegin: // also to join or resume
-		_, r.err = k.session.Branch(xid, true)
+		if _, r.err = k.session.Branch(xid, true); r.err == nil {
+			k.replay.begin(info)
+		}
 		k.session.Emit(r)
 	case txEnd:
 		k.session.Emit(r)
@@ -95,7 +113,7 @@ func (k *client) transactXA(xid string, operation byte, r *reply) {
 	case txRollback, txForget:
 		k.session.Decide(xid, false, r)
 	default:
-		r.err = link.Errorf(link.Invalid, "unknown operation %d on a transaction", operation)
+		r.err = link.Errorf(link.Invalid, "unknown operation %d on a transaction", info.operation)
 		k.session.Emit(r)
 	}
 }
@@ -118,4 +136,15 @@ func (k *client) prepare(xid string, r *reply) {
 		r.rollsBack, r.repeated = true, k.reconnected
 		k.session.Prepare(tx, k.newFlow(), r)
 	}
+}
+
+// refuseIncomplete rolls back a branch that failover has repeated in part. The whole of it may have been prepared already.
+func (k *client) refuseIncomplete(info *transactionInfo) {
+	if tx, err := k.transaction(info.transaction); err == nil {
+		k.session.Rollback(tx, nil)
+	}
+	k.session.Recover(&reply{
+		header: info.header, xa: true, kind: codeIntegerResponse, rollsBack: true, mayBePrepared: info.transaction.text,
+		err: link.Errorf(link.RolledBack, "the transaction was rolled back: %s", lackingAcknowledgements),
+	})
 }

@@ -16,6 +16,9 @@ type Ack struct {
 	First, Last Tag // a First of 0 starts at the oldest
 	Outcome     link.Outcome
 	Cause       string
+	// Duplicate says that the client rejects the message because it has handled it before. If it came as a
+	// repeat, that is the acknowledgement which was lost. If not, it is another with the same id, and is kept.
+	Duplicate bool
 	// Tx, if set, defers the settlement to its commit. With Extend, the
 	// messages nonetheless leave the prefetch window at once.
 	Tx     *Tx
@@ -59,6 +62,9 @@ func (c *Consumer) Ack(ack Ack, reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	ack.Cause = ack.Cause[:min(len(ack.Cause), maxCause)]
+	if d := c.unsettled.Get(uint64(ack.Last)); ack.Duplicate && d != nil && d.repeat {
+		ack.First, ack.Outcome, ack.Cause = ack.Last, link.Consumed, ""
+	}
 	switch {
 	case !s.admit(reply):
 	case ack.Tx != nil:

@@ -19,9 +19,11 @@ type delivery struct {
 	ref link.Ref
 	id  segment.MessageID
 	tx  *Tx // that has acknowledged it
+
+	repeat bool // it came marked as redelivered
 }
 
-// AllSeen, given to Consumer.Close, counts every message that was handed out as seen.
+// AllSeen, given to Consumer.Close, says that any message that was handed out may have been seen.
 const AllSeen Tag = math.MaxInt64
 
 // Consumer is one subscription of a session.
@@ -45,6 +47,7 @@ type Consumer struct {
 
 	unsettled cursors.List[delivery] // by tag
 	seen      Tag                    // the last delivery that may have reached the application
+	enlisted  Tag                    // the last that a transaction has acknowledged
 	// The prefetch window holds the unsettled messages less the extension,
 	// which stands for those that the client has taken out of its buffer.
 	extension int
@@ -64,11 +67,11 @@ func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, repl
 	switch {
 	case !s.admit(reply):
 	case len(s.consumers) >= MaxConsumers:
-		s.answer(reply, nil, overLimit("subscriptions on a connection", MaxConsumers))
+		s.refuse(reply, overLimit("subscriptions on a connection", MaxConsumers))
 	case max(len(subscribe.Durable), len(subscribe.ID)) > MaxNameLength:
-		s.answer(reply, nil, overLimit("bytes in a subscription name", MaxNameLength))
+		s.refuse(reply, overLimit("bytes in a subscription name", MaxNameLength))
 	case s.registered+c.text > MaxRegisteredBytes:
-		s.answer(reply, nil, errRegistered)
+		s.refuse(reply, errRegistered)
 	default:
 		s.registered += c.text
 		subscribe.Consumer, c.closed = c.id, false
@@ -111,7 +114,7 @@ func (c *Consumer) receive(d *link.Delivery) {
 	if d.Message != nil {
 		s.hub.lastTag++
 		o.Tag = s.hub.lastTag
-		c.unsettled.Add(uint64(o.Tag), delivery{tag: o.Tag, ref: d.Ref, id: d.Message.ID})
+		c.unsettled.Add(uint64(o.Tag), delivery{tag: o.Tag, ref: d.Ref, id: d.Message.ID, repeat: d.Deliveries > 0})
 		c.charged++
 		c.active = true
 		c.noteGroup(d)
@@ -182,9 +185,15 @@ func (c *Consumer) Pull(timeout time.Duration) {
 }
 
 // Close ends the consumer and gives its messages back. Those up to the tag
-// were seen by the application and will be marked as redelivered. What an open
+// were seen by the application, and count as delivered once more. What an open
 // transaction has acknowledged stays until that ends.
-func (c *Consumer) Close(seen Tag, reply Reply) {
+func (c *Consumer) Close(seen Tag, reply Reply) { c.end(seen, seen, reply) }
+
+// CloseUnsure is Close where the messages up to the tag may or may not have been seen.
+// They will be marked as redelivered, but one that already was does not count again.
+func (c *Consumer) CloseUnsure(seen Tag, reply Reply) { c.end(0, seen, reply) }
+
+func (c *Consumer) end(surely, maybe Tag, reply Reply) {
 	s := c.session
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
@@ -193,11 +202,18 @@ func (c *Consumer) Close(seen Tag, reply Reply) {
 	case c.closed:
 		s.answer(reply, nil, nil)
 	default:
-		c.close(seen, reply)
+		c.close(surely, maybe, reply)
 	}
 }
 
-func (c *Consumer) close(seen Tag, reply Reply) {
+// close takes the last delivery that was surely seen, and the last that may have been. If the client has not
+// said, the oldest is the one that it was working on. That counts, or a message that crashes it would come for ever.
+func (c *Consumer) close(surely, maybe Tag, reply Reply) {
+	taken := c.extension
+	if surely == AllSeen {
+		surely, taken = 0, max(taken, 1)
+	}
+	surely = max(surely, c.enlisted)
 	c.closed, c.pull, c.resize = true, nil, nil
 	unsubscribe := &link.Unsubscribe{Consumer: c.id}
 	for tag, d := range c.unsettled.All() {
@@ -205,7 +221,7 @@ func (c *Consumer) close(seen Tag, reply Reply) {
 			unsubscribe.Keep = append(unsubscribe.Keep, d.ref)
 			continue
 		}
-		if d.tag <= min(seen, c.seen) {
+		if taken--; d.tag <= c.seen && (d.tag <= surely || taken >= 0 || d.tag <= maybe && !d.repeat) {
 			unsubscribe.Seen = append(unsubscribe.Seen, d.ref)
 		}
 		c.unsettled.Remove(tag)

@@ -73,6 +73,15 @@ func checkMessage(m *segment.Message) *link.Error {
 	return nil
 }
 
+// refuse fails a request that does not go to the shard, after the answers to those before it.
+func (s *Session) refuse(reply Reply, err *link.Error) {
+	if s.requests == 0 {
+		s.answer(reply, nil, err)
+	} else {
+		s.hub.submit(request{command: &link.Sync{}, session: s, reply: reply, refusal: err})
+	}
+}
+
 // admit waits until the session may make another request, and reports whether
 // it is still open. The wait is what slows a client that outruns the broker.
 func (s *Session) admit(reply Reply) bool {

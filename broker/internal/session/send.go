@@ -21,7 +21,7 @@ func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
 	}
 	if err := checkMessage(m); err != nil {
 		endSpan(span, err)
-		s.answer(reply, nil, err)
+		s.refuse(reply, err)
 		return
 	}
 	s.hub.submit(request{command: &link.Send{Producer: producer, Message: m}, session: s, reply: reply, bytes: m.Size(), span: span})
@@ -52,11 +52,11 @@ func (s *Session) AddProducer(id string, d segment.Destination, reply Reply) {
 	switch {
 	case !s.admit(reply):
 	case len(s.producers) >= MaxProducers:
-		s.answer(reply, nil, overLimit("producers on a connection", MaxProducers))
+		s.refuse(reply, overLimit("producers on a connection", MaxProducers))
 	case len(id) > MaxNameLength:
-		s.answer(reply, nil, overLimit("bytes in a producer id", MaxNameLength))
+		s.refuse(reply, overLimit("bytes in a producer id", MaxNameLength))
 	case s.registered+textOf(announce) > MaxRegisteredBytes:
-		s.answer(reply, nil, errRegistered)
+		s.refuse(reply, errRegistered)
 	default:
 		s.forgetProducer(id)
 		s.registered += textOf(announce)

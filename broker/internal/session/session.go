@@ -251,8 +251,12 @@ func (s *Session) close(reply Reply, abandon bool) {
 	for tx := range s.transactions {
 		tx.abandon()
 	}
+	surely := AllSeen
+	if s.farewell != nil {
+		surely = 0 // no message is to blame
+	}
 	for _, id := range slices.Sorted(maps.Keys(s.consumers)) {
-		s.consumers[id].close(AllSeen, nil)
+		s.consumers[id].close(surely, AllSeen, nil)
 	}
 	s.hub.submit(request{command: &link.Disconnect{Abandon: abandon}, session: s, then: func(bool) { s.end(reply) }})
 }

@@ -74,10 +74,13 @@ func (s *Session) SendIn(tx *Tx, m *segment.Message, reply Reply) {
 		if reply == nil {
 			tx.doomed = err // the client may commit before it hears of this
 		}
-	} else if tx.messages = append(tx.messages, m); span != nil {
+		s.refuse(reply, err)
+		return
+	}
+	if tx.messages = append(tx.messages, m); span != nil {
 		tx.spans = append(tx.spans, span)
 	}
-	s.answer(reply, nil, err)
+	s.answer(reply, nil, nil)
 }
 
 // mayWrite tells a client at the send what the shard would only tell it at the commit.
@@ -116,7 +119,7 @@ func (tx *Tx) enlist(c *Consumer, ack Ack) *link.Error {
 	e := enlisted{consumer: c, Settlement: link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause}}
 	for _, d := range c.unsettled.Between(uint64(ack.First), uint64(ack.Last)) {
 		if d.tx == nil {
-			d.tx = tx
+			d.tx, c.enlisted = tx, max(c.enlisted, d.tag)
 			e.tags, e.Refs = append(e.tags, d.tag), append(e.Refs, d.ref)
 		}
 	}
@@ -148,12 +151,12 @@ func (s *Session) Commit(tx *Tx, producer uint64, reply Reply) {
 
 func (s *Session) commit(tx *Tx, command *link.Commit, reply Reply) {
 	if tx.finished {
-		s.answer(reply, nil, errFinished)
+		s.refuse(reply, errFinished)
 		return
 	}
 	if tx.doomed != nil {
 		tx.rollBack()
-		s.answer(reply, nil, link.Errorf(link.RolledBack, "the transaction was rolled back: %s", tx.doomed.Text))
+		s.refuse(reply, link.Errorf(link.RolledBack, "the transaction was rolled back: %s", tx.doomed.Text))
 		return
 	}
 	command.Messages = tx.messages
@@ -187,7 +190,7 @@ func (s *Session) Rollback(tx *Tx, reply Reply) {
 	switch {
 	case !s.admit(reply):
 	case tx.finished:
-		s.answer(reply, nil, errFinished)
+		s.refuse(reply, errFinished)
 	default:
 		tx.rollBack()
 		if reply != nil {
@@ -248,7 +251,7 @@ func (tx *Tx) release(each func(*Consumer, *delivery)) {
 		}
 	}
 	for _, c := range closed {
-		c.close(AllSeen, nil)
+		c.close(0, AllSeen, nil)
 	}
 	tx.acks = nil
 }

@@ -69,7 +69,7 @@ func (s *Session) Decide(xid string, commit bool, reply Reply) {
 	switch {
 	case tx == nil:
 	case !tx.finished && commit:
-		s.answer(reply, nil, link.Errorf(link.BranchState, "transaction %s has not been prepared", xid))
+		s.refuse(reply, link.Errorf(link.BranchState, "transaction %s has not been prepared", xid))
 		return
 	case !tx.finished:
 		tx.rollBack()
