@@ -1,7 +1,7 @@
 package main
 
 import (
-	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -14,12 +14,16 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/weirmq/weirmq/internal/stompclient"
 )
 
-const (
-	loginLimit = 30 * time.Second
-	// interruptLimit is how long an interrupted command still waits for the broker's answers.
-	interruptLimit = 3 * time.Second
+// interruptLimit is how long an interrupted command still waits for the broker's answers.
+const interruptLimit = 3 * time.Second
+
+var (
+	errHungUp      = errors.New("the broker closed the connection")
+	errInterrupted = errors.New("interrupted")
 )
 
 // loginFlags are what any command that talks to a broker needs in order to get in.
@@ -75,22 +79,30 @@ type stompFlags struct {
 	Login  loginFlags `embed:""`
 }
 
-// stompClient is a connection that has logged in.
+// stompClient is a connection that has logged in, with a goroutine that reads it.
 type stompClient struct {
-	out *bufio.Writer
+	*stompclient.Conn
 	// frames is closed when the connection ends, and err then says why.
 	frames chan frame
 	err    error
 	close  func()
 }
 
+// frame is a message, a receipt or a refusal.
+type frame struct {
+	isReceipt bool
+	refusal   error
+	headers   map[string]string
+	body      []byte
+}
+
 // connect logs in. The client holds up to backlog frames, so that the broker can answer while a write is blocked.
 func (f *stompFlags) connect(ctx context.Context, backlog int) (*stompClient, error) {
-	conn, host, err := f.dial(ctx)
+	conn, err := f.logIn(ctx)
 	if err != nil {
 		return nil, err
 	}
-	c := &stompClient{out: bufio.NewWriterSize(conn, 64<<10), frames: make(chan frame, backlog)}
+	c := &stompClient{Conn: conn, frames: make(chan frame, backlog)}
 	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Now().Add(interruptLimit)) }) // fails only once it is closed
 	c.close = func() {
 		stop()
@@ -98,11 +110,7 @@ func (f *stompFlags) connect(ctx context.Context, backlog int) (*stompClient, er
 		for range c.frames {
 		}
 	}
-	go c.readFrames(conn)
-	if err := c.logIn(host, &f.Login); err != nil {
-		c.close()
-		return nil, fmt.Errorf("logging in at %s: %w", conn.RemoteAddr(), err)
-	}
+	go c.readFrames()
 	return c, nil
 }
 
@@ -125,7 +133,7 @@ func (f *stompFlags) dial(ctx context.Context) (conn net.Conn, host string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	dialer := &net.Dialer{Timeout: loginLimit}
+	dialer := &net.Dialer{Timeout: stompclient.LoginLimit}
 	if config == nil {
 		conn, err = dialer.DialContext(ctx, "tcp", address)
 	} else {
@@ -140,44 +148,44 @@ func (f *stompFlags) dial(ctx context.Context) (conn net.Conn, host string, err 
 	return conn, host, nil
 }
 
-func (c *stompClient) logIn(host string, login *loginFlags) error {
-	headers := map[string]string{"accept-version": "1.2", "host": host}
-	if user, password := login.credentials(); user != "" || password != "" {
+func (f *stompFlags) logIn(ctx context.Context) (*stompclient.Conn, error) {
+	var headers []string
+	if user, password := f.Login.credentials(); user != "" || password != "" {
 		if strings.ContainsAny(user+password, "\r\n\x00") {
-			return errors.New("STOMP cannot carry a line end in a user name or password")
+			return nil, errors.New("STOMP cannot carry a line end in a user name or password")
 		}
-		headers["login"], headers["passcode"] = user, password
+		headers = []string{"login:" + user, "passcode:" + password}
 	}
-	c.write(frame{command: "CONNECT", headers: headers})
-	c.flush()
-	select {
-	case answer, open := <-c.frames:
-		switch {
-		case !open && errors.Is(c.err, errHungUp):
-			return fmt.Errorf("%w; check the port, and whether it needs --tls", c.err)
-		case !open:
-			return c.err
-		case answer.command != "CONNECTED":
-			return refusal(answer)
-		}
-		return nil
-	case <-time.After(loginLimit):
-		return fmt.Errorf("no answer in %v; the broker's /readyz may say why", loginLimit)
+	socket, host, err := f.dial(ctx)
+	if err != nil {
+		return nil, err
 	}
+	conn, err := stompclient.LogIn(ctx, socket, host, headers...)
+	const wrongPort = "%w; check the port, and whether it needs --tls"
+	switch {
+	case hungUp(err):
+		return nil, fmt.Errorf("logging in at %s: "+wrongPort, socket.RemoteAddr(), errHungUp)
+	case errors.Is(err, stompclient.ErrNotSTOMP):
+		return nil, fmt.Errorf(wrongPort, err)
+	case errors.Is(err, context.DeadlineExceeded):
+		return nil, fmt.Errorf("logging in at %s: no answer in %v; the broker's /readyz may say why", socket.RemoteAddr(), stompclient.LoginLimit)
+	case errors.Is(err, context.Canceled):
+		return nil, errInterrupted
+	}
+	return conn, err
 }
 
-var errHungUp = errors.New("the broker closed the connection")
+func hungUp(err error) bool { return errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET) }
 
-func (c *stompClient) readFrames(conn net.Conn) {
+func (c *stompClient) readFrames() {
 	defer close(c.frames)
-	in := newFrameReader(conn)
 	for {
-		f, err := in.read()
+		f, err := c.Next()
 		switch {
 		case err == nil:
-			c.frames <- f
+			c.frames <- frame{f.Is("RECEIPT"), f.Err(), f.Headers(), bytes.Clone(f.Body)}
 			continue
-		case errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET):
+		case hungUp(err):
 			err = errHungUp
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			err = errInterrupted
@@ -187,16 +195,8 @@ func (c *stompClient) readFrames(conn net.Conn) {
 	}
 }
 
-var errInterrupted = errors.New("interrupted")
-
-func (c *stompClient) write(f frame) { f.writeTo(c.out) }
-
 // flush ignores failure: the reading side then ends too, after the broker's own account of it.
-func (c *stompClient) flush() { c.out.Flush() }
-
-func refusal(f frame) error {
-	return errors.New(cmp.Or(f.headers["message"], strings.TrimSpace(string(f.body)), "the broker answered "+f.command))
-}
+func (c *stompClient) flush() { _ = c.Flush() }
 
 // stompDestination takes a bare name for a queue, and understands the JMS form too.
 func stompDestination(name string) string {

@@ -2,15 +2,12 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"crypto/x509"
 	"encoding/pem"
-	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"net"
 	"net/http/httptest"
 	"strings"
@@ -171,23 +168,4 @@ func TestAWrongPortIsExplained(t *testing.T) {
 	s.stop()
 	_, errs = run(t, exitFailed, "", "receive", "q")
 	contains(t, errs, "no broker listens", "weirmq serve")
-}
-
-func FuzzFrame(f *testing.F) {
-	f.Add([]byte("\r\nMESSAGE\na\\cb:c\\nd\ncontent-length:2\n\n\x00\xff\x00"))
-	f.Add([]byte("ERROR\r\nmessage:a\r\nmessage:b\r\n\r\nwhy\x00"))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		first, err := newFrameReader(bytes.NewReader(data)).read()
-		if err != nil || first.command != "MESSAGE" {
-			return
-		}
-		var written bytes.Buffer
-		out := bufio.NewWriter(&written)
-		first.writeTo(out)
-		flushErr := out.Flush()
-		second, err := newFrameReader(&written).read()
-		if err := errors.Join(flushErr, err); err != nil || !maps.Equal(first.headers, second.headers) || !bytes.Equal(first.body, second.body) {
-			t.Errorf("%q came back as %q (%v)", first, second, err)
-		}
-	})
 }

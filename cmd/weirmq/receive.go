@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"time"
 	"unicode/utf8"
+
+	"github.com/weirmq/weirmq/internal/stompclient"
 )
 
 const maxPrefetch = 100
@@ -42,13 +44,13 @@ func (c *receiveCommand) Run(ctx context.Context, stdio Stdio) error {
 	if c.Count > 0 {
 		r.prefetch = min(max(c.Count/100, 1), maxPrefetch)
 	}
-	subscribe := map[string]string{
-		"id": "0", "destination": stompDestination(c.Destination), "ack": "client", "activemq.prefetchSize": strconv.Itoa(r.prefetch),
+	subscribe := []string{
+		"id:0", stompclient.Header("destination", stompDestination(c.Destination)), "ack:client", "activemq.prefetchSize:" + strconv.Itoa(r.prefetch),
 	}
 	if c.Selector != "" {
-		subscribe["selector"] = c.Selector
+		subscribe = append(subscribe, stompclient.Header("selector", c.Selector))
 	}
-	client.write(frame{command: "SUBSCRIBE", headers: subscribe})
+	client.Write("SUBSCRIBE", subscribe...)
 
 	show := bodyPrinter(stdio.Out)
 	if c.JSON {
@@ -87,8 +89,8 @@ func (r *receiver) receive(ctx context.Context, timeout time.Duration, show func
 			if !open {
 				return r.client.err
 			}
-			if message.command != "MESSAGE" {
-				return refusal(message)
+			if message.refusal != nil {
+				return message.refusal
 			}
 			ack := message.headers["ack"]
 			if err := show(message); err != nil {
@@ -111,7 +113,7 @@ func (r *receiver) receive(ctx context.Context, timeout time.Duration, show func
 // acknowledge covers every message printed so far.
 func (r *receiver) acknowledge() {
 	if r.unacked != "" {
-		r.client.write(frame{command: "ACK", headers: map[string]string{"id": r.unacked}})
+		r.client.Write("ACK", stompclient.Header("id", r.unacked))
 		r.unacked = ""
 	}
 }
@@ -119,14 +121,11 @@ func (r *receiver) acknowledge() {
 // finish returns once the broker has confirmed the acknowledgements.
 func (r *receiver) finish() error {
 	r.acknowledge()
-	r.client.write(frame{command: "DISCONNECT", headers: map[string]string{"receipt": "end"}})
+	r.client.Write("DISCONNECT", "receipt:end")
 	r.client.flush()
 	for answer := range r.client.frames {
-		switch answer.command {
-		case "RECEIPT":
-			return nil
-		case "ERROR":
-			return refusal(answer)
+		if answer.isReceipt || answer.refusal != nil {
+			return answer.refusal
 		}
 	}
 	return r.client.err

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"strconv"
 	"strings"
 	"time"
@@ -16,6 +15,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/weirmq/weirmq/internal/stompclient"
 )
 
 const (
@@ -71,12 +72,7 @@ func (c *sendCommand) Run(ctx context.Context, stdio Stdio) error {
 	}
 	defer client.close()
 
-	s := &sender{client: client, window: c.Window, notices: stdio.Err, headers: map[string]string{
-		"destination": stompDestination(c.Destination), "persistent": strconv.FormatBool(!c.NonPersistent),
-	}}
-	for _, h := range c.Header {
-		s.headers[h.name] = h.value
-	}
+	s := &sender{client: client, window: c.Window, notices: stdio.Err, headers: c.headers()}
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	bodies := make(chan input, 64)
@@ -88,9 +84,21 @@ func (c *sendCommand) Run(ctx context.Context, stdio Stdio) error {
 	if c.Body == nil {
 		fmt.Fprintln(stdio.Err, count(s.confirmed, "message"), "confirmed")
 	}
-	client.write(frame{command: "DISCONNECT"})
+	client.Write("DISCONNECT")
 	client.flush()
 	return nil
+}
+
+// headers returns those of every message. Of two with one name, the later counts.
+func (c *sendCommand) headers() (lines []string) {
+	values := map[string]string{"destination": stompDestination(c.Destination), "persistent": strconv.FormatBool(!c.NonPersistent)}
+	for _, h := range c.Header {
+		values[h.name] = h.value
+	}
+	for name, value := range values {
+		lines = append(lines, stompclient.Header(name, value))
+	}
+	return lines
 }
 
 // input is a body to send, or the error that ended the input.
@@ -117,12 +125,12 @@ func (c *sendCommand) readBodies(ctx context.Context, in io.Reader, bodies chan<
 	limited := &io.LimitedReader{R: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
 	lines := bufio.NewReaderSize(limited, 64<<10)
 	for {
-		limited.N = maxFrameSize
+		limited.N = stompclient.MaxFrameSize
 		line, err := lines.ReadBytes('\n')
 		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
 		switch {
 		case limited.N <= 0:
-			offer(input{err: fmt.Errorf("a line is over the limit of %d bytes", maxFrameSize)})
+			offer(input{err: fmt.Errorf("a line is over the limit of %d bytes", stompclient.MaxFrameSize)})
 			return
 		case err != nil && !errors.Is(err, io.EOF):
 			offer(input{err: fmt.Errorf("reading standard input: %w", err)})
@@ -139,7 +147,7 @@ func (c *sendCommand) readBodies(ctx context.Context, in io.Reader, bodies chan<
 // sender keeps a window of messages on their way.
 type sender struct {
 	client  *stompClient
-	headers map[string]string
+	headers []string
 	window  int
 	notices io.Writer
 
@@ -193,24 +201,23 @@ func (s *sender) unanswered() int { return s.sent - s.confirmed - s.refused }
 
 func (s *sender) write(body []byte) {
 	s.sent++
-	headers := maps.Clone(s.headers)
-	headers["receipt"] = strconv.Itoa(s.sent)
 	// A length makes it a BytesMessage for JMS consumers, so text goes without.
 	if bytes.IndexByte(body, 0) >= 0 || !utf8.Valid(body) {
-		headers["content-length"] = strconv.Itoa(len(body))
+		s.client.Send(body, uint64(s.sent), s.headers...)
+	} else {
+		s.client.SendText(body, uint64(s.sent), s.headers...)
 	}
-	s.client.write(frame{"SEND", headers, body})
 }
 
 func (s *sender) take(answer frame) error {
 	number := answer.headers["receipt-id"]
 	switch {
-	case answer.command == "RECEIPT":
+	case answer.isReceipt:
 		s.confirmed++
 		return nil
 	case number != "":
 		s.refused++
-		return fmt.Errorf("message %s was refused: %w", number, refusal(answer))
+		return fmt.Errorf("message %s was refused: %w", number, answer.refusal)
 	}
-	return refusal(answer)
+	return answer.refusal
 }

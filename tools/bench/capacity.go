@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
 	"github.com/weirmq/weirmq/tools/internal/rig"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
 // settleTime lets a broker finish what it started before its memory is read.

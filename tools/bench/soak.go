@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
 	"github.com/weirmq/weirmq/tools/internal/payload"
 	"github.com/weirmq/weirmq/tools/internal/rig"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
 const (

@@ -9,10 +9,11 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
 // window is how many sends and transactions a STOMP client has unanswered at most.
@@ -61,8 +62,8 @@ func readDeadLetters(ctx context.Context, c *client, instances cluster) error {
 	v := stompVisit{client: c}
 	return v.play(ctx, instances[0].STOMP, func(f *stompclient.Frame) {
 		id, _ := c.identify(f.Body)
-		cause := f.Header("dlqDeliveryFailureCause")
-		letter := audit.DeadLetter{ID: id, At: time.Now(), Cause: string(cause), WornOut: bytes.Contains(cause, []byte("redelivery policy"))}
+		cause := f.Headers()["dlqDeliveryFailureCause"]
+		letter := audit.DeadLetter{ID: id, At: time.Now(), Cause: cause, WornOut: strings.Contains(cause, "redelivery policy")}
 		c.load.record(func() { c.load.history.DeadLetters = append(c.load.history.DeadLetters, letter) })
 		v.conn.Ack(f.Header("ack"))
 	})

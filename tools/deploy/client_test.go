@@ -4,7 +4,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
+	"github.com/weirmq/weirmq/internal/stompclient"
 )
 
 func dial(t *testing.T, addr string) *stompclient.Conn {

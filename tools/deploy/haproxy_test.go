@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/rig"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
 func (l lab) testHAProxy(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
+	"github.com/weirmq/weirmq/internal/stompclient"
 )
 
 // activeMQHome is where Debian's package puts the broker and the client jars.

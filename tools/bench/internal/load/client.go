@@ -5,8 +5,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/payload"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
 // client is one producer or consumer, with what it measured.

@@ -11,8 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/payload"
-	"github.com/weirmq/weirmq/tools/internal/stompclient"
 )
 
 // patience is how long a broker may make no progress before the load gives up.

@@ -2,20 +2,29 @@ package stompclient
 
 import (
 	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
-const maxFrameSize = 256 << 20
+// MaxFrameSize bounds a frame from the broker, whose own limit is usually lower.
+const MaxFrameSize = 1 << 30
+
+// ErrNotSTOMP is the error for an answer in another protocol.
+var ErrNotSTOMP = errors.New("the answer is not STOMP")
 
 // Frame is a frame from the broker. It and its slices are valid until the next Read.
 type Frame struct {
 	Body    []byte
 	Arrived time.Time // when its last byte came off the socket
 
-	command []byte
-	headers [][]byte
+	command  []byte
+	headers  [][]byte
+	searched int // so much of an incomplete body is known to hold no NUL
 }
 
 // Is reports whether the frame has this command.
@@ -29,6 +38,25 @@ func (f *Frame) Header(name string) []byte {
 		}
 	}
 	return nil
+}
+
+// Headers returns the first value of every header, unescaped.
+func (f *Frame) Headers() map[string]string {
+	all := make(map[string]string, len(f.headers))
+	for _, h := range slices.Backward(f.headers) {
+		name, value, _ := strings.Cut(string(h), ":")
+		all[unescape.Replace(name)] = unescape.Replace(value)
+	}
+	return all
+}
+
+// Err returns an *Error for an ERROR frame, and otherwise nil.
+func (f *Frame) Err() error {
+	if !f.Is("ERROR") {
+		return nil
+	}
+	message := cmp.Or(unescape.Replace(string(f.Header("message"))), string(bytes.TrimSpace(f.Body)), "the broker answered ERROR")
+	return &Error{Message: message, Receipt: f.Receipt()}
 }
 
 // Receipt returns the number given to Send that this frame answers, or 0.
@@ -46,11 +74,25 @@ type Error struct {
 	Receipt uint64 // of the Send that failed, or 0
 }
 
-func (e *Error) Error() string { return "the broker answered ERROR: " + e.Message }
+func (e *Error) Error() string { return e.Message }
 
 // Read returns the next frame, or an *Error in place of an ERROR frame.
 // It flushes before it waits.
 func (c *Conn) Read() (*Frame, error) {
+	f, err := c.next(c.Flush)
+	if err != nil {
+		return nil, err
+	}
+	if err := f.Err(); err != nil {
+		return nil, err
+	}
+	return f, nil
+}
+
+// Next returns the next frame of any kind. It never flushes, so it suits a goroutine that only reads.
+func (c *Conn) Next() (*Frame, error) { return c.next(func() error { return nil }) }
+
+func (c *Conn) next(beforeWait func() error) (*Frame, error) {
 	f := &c.frame
 	for {
 		c.start = c.end - len(bytes.TrimLeft(c.in[c.start:c.end], "\r\n")) // heart-beats
@@ -60,26 +102,22 @@ func (c *Conn) Read() (*Frame, error) {
 		}
 		if size > 0 {
 			c.start += size
-			break
+			return f, nil
+		}
+		if err := beforeWait(); err != nil {
+			return nil, err
 		}
 		if err := c.fill(); err != nil {
 			return nil, err
 		}
 	}
-	if f.Is("ERROR") {
-		return nil, &Error{Message: string(f.Header("message")), Receipt: f.Receipt()}
-	}
-	return f, nil
 }
 
 // fill reads once from the socket, behind the incomplete frame in the buffer.
 func (c *Conn) fill() error {
-	if err := c.Flush(); err != nil {
-		return err
-	}
 	partial := c.in[c.start:c.end]
-	if len(partial) >= maxFrameSize {
-		return fmt.Errorf("a frame exceeds the client's limit of %d bytes", maxFrameSize)
+	if len(partial) >= MaxFrameSize {
+		return fmt.Errorf("a frame exceeds the client's limit of %d bytes", MaxFrameSize)
 	}
 	if c.end == len(c.in) && (len(c.in) < batchSize || c.start == 0) {
 		c.in = make([]byte, 2*len(c.in))
@@ -88,12 +126,19 @@ func (c *Conn) fill() error {
 	n, err := c.socket.Read(c.in[c.end:])
 	c.end += n
 	c.frame.Arrived = time.Now()
+	if n > 0 {
+		return nil // TLS gives the last bytes together with the end, which it will report again
+	}
 	return err
 }
 
 // parse points f at the first frame in data and returns its size, or 0 if it is incomplete.
 func (f *Frame) parse(data []byte) (int, error) {
 	f.command, f.headers = nil, f.headers[:0]
+	// Another protocol's greeting may never come to a line end.
+	if len(data) > 0 && strings.IndexByte("CEMR", data[0]) < 0 {
+		return 0, ErrNotSTOMP
+	}
 	rest := data
 	for {
 		end := bytes.IndexByte(rest, '\n')
@@ -129,7 +174,13 @@ func (f *Frame) parse(data []byte) (int, error) {
 func (f *Frame) bodyLength(rest []byte) (int, error) {
 	declared := f.Header("content-length")
 	if declared == nil {
-		return bytes.IndexByte(rest, 0), nil
+		from := f.searched
+		if end := bytes.IndexByte(rest[from:], 0); end >= 0 {
+			f.searched = 0
+			return from + end, nil
+		}
+		f.searched = len(rest)
+		return -1, nil
 	}
 	length, err := strconv.Atoi(string(declared))
 	if err != nil || length < 0 {

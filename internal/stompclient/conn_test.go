@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"io"
+	"maps"
 	"net"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ func TestReadReassemblesFrames(t *testing.T) {
 	wire := "\nMESSAGE\nack:a\\c1\nack:second\nredelivered:true\ncontent-length:3\n\na\x00b\x00\r\n" +
 		"MESSAGE\r\nack:2\r\n\r\n" + large + "\x00" +
 		"ERROR\nmessage:full\nreceipt-id:7\n\n\x00"
-	for _, from := range []io.Reader{strings.NewReader(wire), iotest.OneByteReader(strings.NewReader(wire))} {
+	for _, from := range []io.Reader{strings.NewReader(wire), iotest.OneByteReader(strings.NewReader(wire)), iotest.DataErrReader(strings.NewReader(wire))} {
 		c := newConn(&script{from: from})
 		for _, want := range []struct {
 			ack, body   string
@@ -55,7 +56,7 @@ func TestWritesGoOutBeforeTheWait(t *testing.T) {
 	if err := c.Call(func(f *Frame) { receipt = f.Receipt() }, "COMMIT", "transaction:t"); err != nil {
 		t.Fatal(err)
 	}
-	want := "SEND\ndestination:/queue/a\ntransaction:t\ncontent-length:2\nreceipt:9\n\nhi\x00" +
+	want := "SEND\ndestination:/queue/a\ntransaction:t\nreceipt:9\ncontent-length:2\n\nhi\x00" +
 		"ACK\ntransaction:t\nid:m1\n\n\x00COMMIT\ntransaction:t\nreceipt:call\n\n\x00"
 	if s.to.String() != want || receipt != 9 {
 		t.Errorf("wrote %q and saw receipt %d", s.to.String(), receipt)
@@ -85,6 +86,22 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if size, _ := new(Frame).parse(data); size > 0 && data[size-1] != 0 {
 			t.Errorf("a frame of %d bytes does not end in NUL", size)
+		}
+	})
+}
+
+func FuzzHeader(f *testing.F) {
+	f.Add(`a:b\c`, "c\r\nd")
+	f.Fuzz(func(t *testing.T, name, value string) {
+		if name == "content-length" {
+			return
+		}
+		s := new(script)
+		s.from = &s.to
+		c := newConn(s)
+		c.Write("MESSAGE", Header(name, value), Header(name, "a repeat"))
+		if frame, err := c.Read(); err != nil || !maps.Equal(frame.Headers(), map[string]string{name: value}) {
+			t.Errorf("%q and %q came back as %v (%v)", name, value, frame, err)
 		}
 	})
 }

@@ -1,10 +1,10 @@
-// Package stompclient is a STOMP 1.2 client for load generators. It allocates
+// Package stompclient is the STOMP 1.2 client of the command line and the tools. It allocates
 // nothing per message and makes one system call per batch of frames.
 //
 // One goroutine drives a Conn. Frames that it writes are buffered, and go out
 // when Read would otherwise wait or on Flush; a write error surfaces there.
 // Headers are given as "name:value" and, both ways, stay as they are on the
-// wire: nothing is escaped or unescaped.
+// wire; [Header] and [Frame.Headers] are for text that needs escaping.
 package stompclient
 
 import (
@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"net"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -21,11 +22,20 @@ const (
 	initialSize = 2 << 10
 	batchSize   = 256 << 10
 
-	connectTimeout = 30 * time.Second
+	// LoginLimit is how long a login may take.
+	LoginLimit = 30 * time.Second
 )
 
-// Conn is a connection to a broker. Only Close and the deadline methods may be
-// called from other goroutines.
+var (
+	escape   = strings.NewReplacer(`\`, `\\`, "\n", `\n`, "\r", `\r`, ":", `\c`)
+	unescape = strings.NewReplacer(`\\`, `\`, `\n`, "\n", `\r`, "\r", `\c`, ":")
+)
+
+// Header returns a header as it goes on the wire, in any frame but the login.
+func Header(name, value string) string { return escape.Replace(name) + ":" + escape.Replace(value) }
+
+// Conn is a connection to a broker. Only Next, Close and the deadline methods may be
+// called from another goroutine.
 type Conn struct {
 	socket net.Conn
 
@@ -39,22 +49,29 @@ type Conn struct {
 
 // Dial connects and logs in, with headers such as "client-id:orders".
 func Dial(ctx context.Context, addr string, headers ...string) (*Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+	socket, err := (&net.Dialer{Timeout: LoginLimit}).DialContext(ctx, "tcp", addr)
 	if err != nil {
 		return nil, err
 	}
+	return LogIn(ctx, socket, "localhost", headers...)
+}
+
+// LogIn takes over a socket, and closes it if the login fails.
+func LogIn(ctx context.Context, socket net.Conn, host string, headers ...string) (*Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, LoginLimit)
+	defer cancel()
 	c := newConn(socket)
 	stop := context.AfterFunc(ctx, func() { c.Close() })
-	c.Write("CONNECT", append([]string{"accept-version:1.2", "host:localhost"}, headers...)...)
-	_, err = c.Read()
+	c.Write("CONNECT", append([]string{"accept-version:1.2", "host:" + host}, headers...)...)
+	answer, err := c.Read()
 	if !stop() {
 		err = ctx.Err()
+	} else if err == nil && !answer.Is("CONNECTED") {
+		err = ErrNotSTOMP
 	}
 	if err != nil {
 		c.Close()
-		return nil, fmt.Errorf("STOMP login at %s: %w", addr, err)
+		return nil, fmt.Errorf("logging in at %s: %w", socket.RemoteAddr(), err)
 	}
 	return c, nil
 }
@@ -81,12 +98,22 @@ func (c *Conn) Write(command string, headers ...string) {
 
 // Send buffers a SEND of a bytes message. It asks for a receipt unless receipt is 0.
 func (c *Conn) Send(body []byte, receipt uint64, headers ...string) {
-	c.begin("SEND", headers)
+	c.beginSend(receipt, headers)
 	c.number("content-length:", uint64(len(body)))
+	c.finish(body)
+}
+
+// SendText is Send for a text message, whose body must not hold a NUL.
+func (c *Conn) SendText(body []byte, receipt uint64, headers ...string) {
+	c.beginSend(receipt, headers)
+	c.finish(body)
+}
+
+func (c *Conn) beginSend(receipt uint64, headers []string) {
+	c.begin("SEND", headers)
 	if receipt != 0 {
 		c.number("receipt:", receipt)
 	}
-	c.finish(body)
 }
 
 // Ack buffers an ACK of the message whose "ack" header is id.
