@@ -13,6 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/credentials"
+
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 // handlerClient answers requests inside the process, so that none reaches a network.
@@ -74,7 +76,7 @@ func TestExpressSessionIsRenewedBehindShortCalls(t *testing.T) {
 		client := handlerClient(func(w http.ResponseWriter, r *http.Request) {
 			if !r.URL.Query().Has("session") {
 				reply(200, "", `ETag: "e"`)(w, r)
-			} else if pause(r.Context(), time.Second) == nil {
+			} else if pause.For(r.Context(), time.Second) == nil {
 				fmt.Fprintf(w, "<CreateSessionResult><Credentials><AccessKeyId>a</AccessKeyId><SecretAccessKey>s</SecretAccessKey>"+
 					"<SessionToken>%d</SessionToken><Expiration>%s</Expiration></Credentials></CreateSessionResult>",
 					sessions.Add(1), time.Now().Add(5*time.Minute).UTC().Format(time.RFC3339))

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 const (
@@ -86,7 +88,7 @@ func (d *directory) Swap(ctx context.Context, key string, data []byte, version s
 		if err = d.trySwap(ctx, staged, key, version); !errors.Is(err, errRevoked) {
 			break
 		}
-		if err = pause(ctx, mathrand.N(2*time.Millisecond)+1); err != nil {
+		if err = pause.For(ctx, mathrand.N(2*time.Millisecond)+1); err != nil {
 			break
 		}
 	}

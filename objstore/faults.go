@@ -8,6 +8,8 @@ import (
 	"iter"
 	"slices"
 	"time"
+
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 // OpKind names a method of Store.
@@ -142,7 +144,7 @@ func collect(listing iter.Seq2[Object, error]) ([]Object, error) {
 
 func inject[T any](ctx context.Context, fault Fault, call func(context.Context) (T, error)) (T, error) {
 	var none T
-	if err := pause(ctx, fault.DelayBefore); err != nil {
+	if err := pause.For(ctx, fault.DelayBefore); err != nil {
 		return none, err
 	}
 	if fault.Late > 0 {
@@ -153,20 +155,8 @@ func inject[T any](ctx context.Context, fault Fault, call func(context.Context) 
 		return none, fault.FailBefore
 	}
 	result, err := call(ctx)
-	if err := cmp.Or(pause(ctx, fault.DelayAfter), fault.FailAfter, err); err != nil {
+	if err := cmp.Or(pause.For(ctx, fault.DelayAfter), fault.FailAfter, err); err != nil {
 		return none, err
 	}
 	return result, nil
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	if d <= 0 {
-		return nil
-	}
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 const (
@@ -196,7 +198,7 @@ func persist(ctx context.Context, step func() error) error {
 	wait := 2 * time.Millisecond
 	for attempt := 1; ; attempt++ {
 		err := step()
-		if isDefinite(err) || attempt == startAttempts || pause(ctx, wait) != nil {
+		if isDefinite(err) || attempt == startAttempts || pause.For(ctx, wait) != nil {
 			return err
 		}
 		wait = min(4*wait, 1100*time.Millisecond)

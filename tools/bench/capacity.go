@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 // settleTime lets a broker finish what it started before its memory is read.
@@ -54,7 +54,7 @@ func (c *capacityCommand) check(ctx context.Context, w weirMQ, drive driver, d t
 
 // settledRSS returns the broker's memory in MB after a pause.
 func (t *target) settledRSS(ctx context.Context) (float64, error) {
-	if err := rig.Pause(ctx, settleTime); err != nil {
+	if err := pause.For(ctx, settleTime); err != nil {
 		return 0, err
 	}
 	usage, err := t.front().Usage()
@@ -125,7 +125,7 @@ func shrink(ctx context.Context, t *target, d time.Duration) ([]figure, error) {
 	ended, written := time.Now(), t.proxy.Counts()["PUT"].Up
 	stored, err := t.storedBytes(ctx)
 	for err == nil && stored >= written/20 && time.Since(ended) < allowed {
-		if err = rig.Pause(ctx, 500*time.Millisecond); err == nil {
+		if err = pause.For(ctx, 500*time.Millisecond); err == nil {
 			stored, err = t.storedBytes(ctx)
 		}
 	}

@@ -10,10 +10,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
 	"github.com/weirmq/weirmq/tools/internal/payload"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -80,7 +80,7 @@ func (s soakCheck) drive(ctx context.Context, t *target, d time.Duration) ([]fig
 func (t *target) sampleOver(ctx context.Context, d time.Duration) ([][]figure, error) {
 	var samples [][]figure
 	for began := time.Now(); len(samples) < soakSamples; {
-		if err := rig.Pause(ctx, d/soakSamples*time.Duration(len(samples)+1)-time.Since(began)); err != nil {
+		if err := pause.For(ctx, d/soakSamples*time.Duration(len(samples)+1)-time.Since(began)); err != nil {
 			return nil, err
 		}
 		usage, err := t.front().Usage()

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 // driver loads a target for about the given time.
@@ -71,7 +71,7 @@ func cost(rate int) driver {
 				return nil, err
 			}
 		}
-		err = rig.Pause(ctx, d-time.Since(before.at))
+		err = pause.For(ctx, d-time.Since(before.at))
 		after := t.readSelf()
 		requests, seconds := after.requests.Since(before.requests), after.at.Sub(before.at).Seconds()
 		return append(requestRates(requests, seconds),

@@ -8,9 +8,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
 	"github.com/weirmq/weirmq/tools/internal/payload"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -76,7 +76,7 @@ func (c *client) run(ctx context.Context) {
 				c.disconnects++
 			}
 		})
-		_ = rig.Pause(ctx, pollInterval) // the next connection notices the end
+		_ = pause.For(ctx, pollInterval) // the next connection notices the end
 	}
 }
 

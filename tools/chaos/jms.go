@@ -11,8 +11,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -89,8 +89,8 @@ func (j jvm) player(style jmsStyle) player {
 		}
 		c.ready()
 		for round := 1; err == nil; round++ {
-			if err = errors.Join(step(), rig.Pause(ctx, v.interval())); err == nil && v.fickle && round%(4*dawdleFor) == 0 {
-				err = errors.Join(rig.Pause(ctx, dawdleFor*v.interval()), v.subscribe())
+			if err = errors.Join(step(), pause.For(ctx, v.interval())); err == nil && v.fickle && round%(4*dawdleFor) == 0 {
+				err = errors.Join(pause.For(ctx, dawdleFor*v.interval()), v.subscribe())
 			}
 		}
 		return err

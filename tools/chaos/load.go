@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -135,7 +135,7 @@ func (l *load) awaitProgress(ctx context.Context, steps int) error {
 		for reached := c.late || c.idle; !reached; {
 			var lastErr error
 			l.record(func() { reached, lastErr = len(c.progress) >= goals[c], c.lastErr })
-			if !reached && rig.Pause(ctx, pollInterval) != nil {
+			if !reached && pause.For(ctx, pollInterval) != nil {
 				return errors.Join(fmt.Errorf("%v is stuck: %w", c, ctx.Err()), lastErr)
 			}
 		}
@@ -158,7 +158,7 @@ func (l *load) finish(ctx context.Context, giveUp time.Duration) (report audit.R
 	l.record(func() { l.finishing = true })
 	l.launch(true)
 	for deliveries, since := -1, time.Now(); ; {
-		if err := rig.Pause(ctx, quietPeriod); err != nil {
+		if err := pause.For(ctx, quietPeriod); err != nil {
 			return report, err
 		}
 		report = l.audit()

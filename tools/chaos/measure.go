@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
 
@@ -86,7 +86,7 @@ func (c cluster) measureOwnerFault(ctx context.Context, o loadOptions, event str
 	}
 	began := time.Now()
 	inject(ranked[0])
-	if err := errors.Join(rig.Pause(ctx, away), others.awaitProgress(ctx, warmUp), c.heal(ctx), own.awaitProgress(ctx, warmUp)); err != nil {
+	if err := errors.Join(pause.For(ctx, away), others.awaitProgress(ctx, warmUp), c.heal(ctx), own.awaitProgress(ctx, warmUp)); err != nil {
 		return err
 	}
 	others.noteCrash()
@@ -140,14 +140,14 @@ func printRow(ctx context.Context, event string, l *load, pause string) error {
 }
 
 func (c cluster) measureIdle(ctx context.Context) error {
-	if err := rig.Pause(ctx, cleanUpTime); err != nil {
+	if err := pause.For(ctx, cleanUpTime); err != nil {
 		return err
 	}
 	var before []storeproxy.Counts
 	for _, in := range c {
 		before = append(before, in.store.Counts())
 	}
-	if err := rig.Pause(ctx, idleTime); err != nil {
+	if err := pause.For(ctx, idleTime); err != nil {
 		return err
 	}
 	total := map[string]int64{}

@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
-	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
 const (
@@ -68,7 +68,7 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 		if (i+1)%fullRecoveryEvery == 0 || i+1 == len(rounds) {
 			err = traffic.awaitProgress(ctx, 3)
 		}
-		if err := errors.Join(err, rig.Pause(ctx, calmBetweenRounds)); err != nil {
+		if err := errors.Join(err, pause.For(ctx, calmBetweenRounds)); err != nil {
 			return err
 		}
 		marks = append(marks, time.Now())
@@ -103,7 +103,7 @@ func (c cluster) suffer(ctx context.Context, faults round) error {
 		for _, in := range f.target.among(ranked) {
 			f.inject(in)
 		}
-		if err := rig.Pause(ctx, f.then); err != nil {
+		if err := pause.For(ctx, f.then); err != nil {
 			return err
 		}
 	}

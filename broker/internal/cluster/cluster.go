@@ -270,9 +270,9 @@ func (n *Node) update(change func()) {
 func (n *Node) await(ctx context.Context, holds func() bool) bool {
 	for {
 		n.mu.Lock()
-		held, changed := holds(), n.changed
+		met, changed := holds(), n.changed
 		n.mu.Unlock()
-		if held {
+		if met {
 			return true
 		}
 		select {
@@ -295,14 +295,4 @@ func (n *Node) role() (*owner, *peer) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	return n.owner, n.upstream
-}
-
-// pause reports whether d passed before ctx ended.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

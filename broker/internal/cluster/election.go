@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/journal"
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/objstore"
 )
 
@@ -60,7 +61,7 @@ func (n *Node) awaitHead() journal.Head {
 		if !logged {
 			n.log.Warn("cannot read from the store who owns the shard; retrying", "error", err)
 		}
-		pause(n.stopping, storeRetry)
+		_ = pause.For(n.stopping, storeRetry)
 	}
 	return journal.Head{}
 }
@@ -124,7 +125,7 @@ func (n *Node) awaitSuccessor(successor string) journal.Head {
 		return head
 	}
 	for limit := time.Now().Add(successorPatience); head.Released && time.Now().Before(limit); {
-		pause(n.stopping, successorPoll)
+		_ = pause.For(n.stopping, successorPoll)
 		head = n.awaitHead()
 	}
 	return head

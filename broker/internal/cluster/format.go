@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 // RequireFormat returns once the store has at least a format, which the owner raises if need be. From
@@ -27,7 +28,7 @@ func (n *Node) RequireFormat(ctx context.Context, format int) error {
 			return errOlderRelease(format, answer.Older...)
 		case answer.Format >= format:
 			n.noteFormat(answer.Format)
-		case !pause(ctx, answerPoll): // the owner is changing, or waits to see who comes back
+		case pause.For(ctx, answerPoll) != nil: // the owner is changing, or waits to see who comes back
 			return context.Cause(ctx)
 		}
 	}

@@ -12,7 +12,7 @@ const inboxBytes = 16 << 20
 
 // input is a batch from a link, or else something to call in the owner's loop.
 type input struct {
-	from     *route
+	from     *channel
 	commands link.Commands
 	call     func()
 }

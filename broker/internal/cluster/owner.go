@@ -14,6 +14,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/shard"
 	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 // owner is one epoch of this instance's ownership: the loop between the links,
@@ -27,7 +28,7 @@ type owner struct {
 
 	// These belong to the loop.
 	shard       *shard.Shard
-	routes      map[string]*route // each instance's latest link
+	channels    map[string]*channel // each instance's latest link
 	now, wake   time.Time
 	handingOver bool
 	stopped     bool
@@ -41,8 +42,8 @@ type owner struct {
 	trouble string // with the store, as followers are told
 }
 
-// route is one link as the loop sees it.
-type route struct {
+// channel is one link as the loop sees it.
+type channel struct {
 	instance string
 	down     link.Downlink
 	resumed  bool // the shard has had its Resume
@@ -61,13 +62,13 @@ func (n *Node) own(head journal.Head) {
 		if !n.failOn(err) && !errors.Is(err, journal.ErrFenced) && n.stopping.Err() == nil {
 			n.log.Warn("cannot take the shard over; retrying", "error", err)
 			n.setUnready(fmt.Errorf("cannot take the shard over: %w", err))
-			pause(n.stopping, storeRetry)
+			_ = pause.For(n.stopping, storeRetry)
 		}
 		return
 	}
 	o := &owner{
 		node: n, epoch: log.Epoch(), journal: log, inbox: newInbox(), ended: make(chan struct{}),
-		routes: map[string]*route{}, peers: map[string]*peer{},
+		channels: map[string]*channel{}, peers: map[string]*peer{},
 	}
 	options := shard.Options{Epoch: o.epoch, Instance: n.opts.Instance, Memory: n.opts.Memory}
 	if !head.Released && head.Owner != n.opts.Instance {
@@ -82,8 +83,8 @@ func (n *Node) own(head journal.Head) {
 	// Whatever Configure sets from here on also reaches the inbox.
 	n.update(func() { n.claiming, n.owner, options.Config = false, o, n.config })
 	o.shard = shard.New(options, recovered, time.Now())
-	home := &route{instance: n.opts.Instance}
-	o.routes[home.instance] = home
+	home := &channel{instance: n.opts.Instance}
+	o.channels[home.instance] = home
 	home.down = n.opts.Sessions.Attach(o.epoch, func(c link.Commands) { o.inbox.post(input{from: home, commands: c}) })
 	n.log.Info("this instance owns the shard", "epoch", o.epoch)
 	n.setUnready(nil)
@@ -106,7 +107,7 @@ func (o *owner) retire() {
 		err = o.fenced
 	case o.broken != nil:
 		err = o.broken
-		pause(n.life, lingerLimit) // the refusal of what caused it must get through, or that would come again
+		_ = pause.For(n.life, lingerLimit) // the refusal of what caused it must get through, or that would come again
 	case o.stopped:
 		if err = o.journal.Release(n.life); err == nil {
 			n.log.Info("handed the shard over", "epoch", o.epoch, "successor", o.bidFarewell())
@@ -203,8 +204,8 @@ func (o *owner) hear(event journal.Event) {
 		o.shard.Loaded(e)
 	case state.Usage:
 		o.shard.SetUsage(e)
-	case journal.Leased:
-		o.shard.Lease(e.Until)
+	case journal.Permitted:
+		o.shard.Permit(e.Until)
 	case journal.Trouble:
 		o.shard.Trouble(e.Err)
 		o.reportTrouble(e.Err)
@@ -218,7 +219,7 @@ func (o *owner) take(in *input) {
 	switch {
 	case in.call != nil:
 		in.call()
-	case o.routes[from.instance] != from: // a newer link has replaced it
+	case o.channels[from.instance] != from: // a newer link has replaced it
 	case from.resumed:
 		o.shard.Handle(from.instance, in.commands)
 	case in.commands.Resume != nil && !o.handingOver:
@@ -241,7 +242,7 @@ func (o *owner) act() {
 		o.journal.Read(read)
 	}
 	for instance, events := range effects.Events {
-		if to := o.routes[instance]; to != nil && to.resumed {
+		if to := o.channels[instance]; to != nil && to.resumed {
 			to.down(events)
 		}
 	}
@@ -269,19 +270,19 @@ func (o *owner) handOver() {
 }
 
 // join makes r its instance's link.
-func (o *owner) join(r *route) {
-	if old := o.routes[r.instance]; old != nil {
+func (o *owner) join(r *channel) {
+	if old := o.channels[r.instance]; old != nil {
 		o.leave(old)
 	}
-	o.routes[r.instance] = r
+	o.channels[r.instance] = r
 }
 
 // leave notes that r has broken.
-func (o *owner) leave(r *route) {
-	if o.routes[r.instance] != r {
+func (o *owner) leave(r *channel) {
+	if o.channels[r.instance] != r {
 		return
 	}
-	delete(o.routes, r.instance)
+	delete(o.channels, r.instance)
 	if r.resumed {
 		o.shard.Lost(r.instance)
 	}

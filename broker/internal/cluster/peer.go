@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 const (
@@ -91,7 +92,7 @@ func (p *peer) close(why error) { p.cancel(why) }
 // closeAfter sends a last note. Closing at once could reset the connection and lose it.
 func (p *peer) closeAfter(last note) {
 	p.tell(last)
-	pause(p.life, lingerLimit)
+	_ = pause.For(p.life, lingerLimit)
 	p.close(net.ErrClosed)
 }
 

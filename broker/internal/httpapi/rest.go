@@ -167,16 +167,16 @@ func (a *API) receive(r *request) error {
 	if err != nil {
 		return err
 	}
-	held := lease{session: r.session, consumer: delivery.Consumer, tag: delivery.Tag, user: r.access.User}
+	lent := lease{session: r.session, consumer: delivery.Consumer, tag: delivery.Tag, user: r.access.User}
 	switch {
 	case delivery.Message == nil:
 		_, err = r.await(r.session.Close) // so that the next poll finds the client id free
 		return r.done(err)
 	case leaseTime > 0:
-		r.w.Header().Set("Weirmq-Lease", a.leases.grant(a.Hub.Instance(), held, time.Duration(leaseTime)*time.Millisecond))
+		r.w.Header().Set("Weirmq-Lease", a.leases.grant(a.Hub.Instance(), lent, time.Duration(leaseTime)*time.Millisecond))
 		r.session = nil
 	default:
-		if err := held.settle(context.WithoutCancel(r.Context()), acknowledge); err != nil {
+		if err := lent.settle(context.WithoutCancel(r.Context()), acknowledge); err != nil {
 			return err
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/objstore"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -70,7 +71,7 @@ func (b *bucket) retry(ctx context.Context, timeout time.Duration, call func(con
 		if ctx.Err() == nil {
 			streak.fail(err)
 		}
-		if stopped := sleep(ctx, backoff(failures)); stopped != nil {
+		if stopped := pause.For(ctx, backoff(failures)); stopped != nil {
 			return fmt.Errorf("%w; the store last said: %s", stopped, err.Error())
 		}
 	}
@@ -205,12 +206,4 @@ func (b *bucket) createOnce(ctx context.Context, key string, data []byte) ([]byt
 		b.usualPut.Store(usual + (int64(time.Since(start))-usual)/8)
 	}
 	return data, err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return context.Cause(ctx)
 }

@@ -37,8 +37,8 @@ func (o *object) block(i int) block { return block{&o.index[i], o} }
 
 func (b block) storedSize() int64 { return int64(b.Headers.Size) + int64(b.Bodies.Size) }
 
-// held counts the block's numbers that are among the given ones.
-func (b block) held(numbers *roaring64.Bitmap) (count int) {
+// countOf counts the block's numbers that are among the given ones.
+func (b block) countOf(numbers *roaring64.Bitmap) (count int) {
 	const longRun = 32 // from here on two ranks are quicker than a test for each
 	for first, last := range b.Runs() {
 		if last-first >= longRun {

@@ -88,7 +88,7 @@ func weigh(o *object, needed *roaring64.Bitmap) (used, wasted int64) {
 	for i := range o.index {
 		b := o.block(i)
 		count := int64(b.Count)
-		share := (b.storedSize()*int64(b.held(needed)) + count - 1) / count
+		share := (b.storedSize()*int64(b.countOf(needed)) + count - 1) / count
 		used, wasted, tail = used+share, wasted+b.storedSize()-share, tail-b.storedSize()
 	}
 	if !o.id.packed && tail > smallTail {

@@ -15,7 +15,7 @@ import (
 
 const (
 	fullSegment = 8 << 20
-	maxFlights  = 4
+	maxUploads  = 4
 	// lazyDelay is how long a batch that nobody waits for may wait for a ride.
 	lazyDelay = 200 * time.Millisecond
 	// overlapGap is how long a PUT has the store to itself. On a quick store the
@@ -64,8 +64,8 @@ func (s *submission) measure() {
 	}
 }
 
-// flight is one segment on its way, or submissions that need none and only wait their turn.
-type flight struct {
+// upload is one segment on its way, or submissions that need none and only wait their turn.
+type upload struct {
 	submissions []*submission
 	change      change
 	urgent      bool
@@ -83,7 +83,7 @@ type waitingRead struct {
 
 // committer is the one writer of the log.
 //
-// Invariant: flights take effect, and are confirmed, in the order of their
+// Invariant: uploads take effect, and are confirmed, in the order of their
 // segments. Recovery stops at the first gap, so a segment that has landed
 // means nothing until all before it have.
 type committer struct {
@@ -91,13 +91,13 @@ type committer struct {
 	interval time.Duration
 	latency  metric.Float64Histogram
 	inbox    *mailbox[*submission]
-	landings chan *flight
+	landings chan *upload
 
 	queue      []*submission
 	queued     int // bytes
 	urgent     int // submissions in the queue
 	fences     int // submissions in the queue that wait for page-outs
-	flights    []*flight
+	uploads    []*upload
 	next       uint64    // the number of the next segment
 	confirmed  uint64    // how many have taken effect
 	echo       []byte    // the change of the last one cut
@@ -116,7 +116,7 @@ func newCommitter(j *Journal, interval time.Duration, meter metric.Meter) *commi
 	}
 	return &committer{
 		journal: j, interval: interval, latency: latency,
-		inbox: newMailbox[*submission](), landings: make(chan *flight, maxFlights),
+		inbox: newMailbox[*submission](), landings: make(chan *upload, maxUploads),
 	}
 }
 
@@ -138,8 +138,8 @@ func (c *committer) run(ctx context.Context) {
 	for {
 		select {
 		case <-c.inbox.wake:
-		case f := <-c.landings:
-			f.landed = true
+		case u := <-c.landings:
+			u.landed = true
 		case <-timer.C:
 		case <-ctx.Done():
 		}
@@ -184,7 +184,7 @@ func (c *committer) tally(s *submission, sign int) {
 
 // mayCut holds a hand-over back, since with it the log promises that paged messages can be read.
 func (c *committer) mayCut() bool {
-	return len(c.queue) > 0 && len(c.flights) < maxFlights && (c.fences == 0 || c.pagedQueued == c.lastPageOut)
+	return len(c.queue) > 0 && len(c.uploads) < maxUploads && (c.fences == 0 || c.pagedQueued == c.lastPageOut)
 }
 
 // due says when the next segment starts. One that nobody waited for does not
@@ -195,7 +195,7 @@ func (c *committer) due() time.Time {
 		return time.Time{}
 	case c.urgent == 0:
 		return c.queue[0].at.Add(max(lazyDelay, c.interval))
-	case slices.ContainsFunc(c.flights, func(f *flight) bool { return f.urgent }):
+	case slices.ContainsFunc(c.uploads, func(u *upload) bool { return u.urgent }):
 		return c.lastUrgent.Add(max(c.interval, overlapGap))
 	}
 	return c.lastUrgent.Add(c.interval)
@@ -204,51 +204,51 @@ func (c *committer) due() time.Time {
 func (s *submission) needsSegment() bool { return s.forced || len(s.messages) > 0 || !s.isEmpty() }
 
 // cut takes whole submissions from the queue until a segment is full.
-func (c *committer) cut() *flight {
-	f, size, takeAll := new(flight), 0, c.fences > 0
+func (c *committer) cut() *upload {
+	u, size, takeAll := new(upload), 0, c.fences > 0
 	for _, s := range c.queue {
 		if size >= fullSegment && !takeAll {
 			break
 		}
 		size += s.size
 		c.tally(s, -1)
-		f.submissions, f.urgent = append(f.submissions, s), f.urgent || s.urgent
-		f.change.records = append(f.change.records, s.records...)
-		f.change.added = append(f.change.added, s.added...)
-		f.change.retired = append(f.change.retired, s.retired...)
+		u.submissions, u.urgent = append(u.submissions, s), u.urgent || s.urgent
+		u.change.records = append(u.change.records, s.records...)
+		u.change.added = append(u.change.added, s.added...)
+		u.change.retired = append(u.change.retired, s.retired...)
 	}
-	c.queue = slices.Delete(c.queue, 0, len(f.submissions))
-	if len(f.submissions) > 1 {
-		f.change.records = state.Coalesce(f.change.records)
+	c.queue = slices.Delete(c.queue, 0, len(u.submissions))
+	if len(u.submissions) > 1 {
+		u.change.records = state.Coalesce(u.change.records)
 	}
-	return f
+	return u
 }
 
-func (c *committer) launch(ctx context.Context, f *flight) {
-	if !slices.ContainsFunc(f.submissions, (*submission).needsSegment) {
-		if len(c.flights) > 0 {
-			last := c.flights[len(c.flights)-1]
-			last.submissions = append(last.submissions, f.submissions...)
+func (c *committer) launch(ctx context.Context, u *upload) {
+	if !slices.ContainsFunc(u.submissions, (*submission).needsSegment) {
+		if len(c.uploads) > 0 {
+			last := c.uploads[len(c.uploads)-1]
+			last.submissions = append(last.submissions, u.submissions...)
 			return
 		}
-		f.landed, c.flights = true, append(c.flights, f)
+		u.landed, c.uploads = true, append(c.uploads, u)
 		return
 	}
-	n := note{id: objectID{epoch: c.journal.Epoch(), n: c.next}, confirmed: c.confirmed, change: f.change.encode(), echo: c.echo}
-	c.next, c.echo, c.flights = c.next+1, n.change, append(c.flights, f)
+	n := note{id: objectID{epoch: c.journal.Epoch(), n: c.next}, confirmed: c.confirmed, change: u.change.encode(), echo: c.echo}
+	c.next, c.echo, c.uploads = c.next+1, n.change, append(c.uploads, u)
 	if n.id.n == 0 {
 		n.claim = []byte(c.journal.claim.Claim)
-	} else if f.urgent {
+	} else if u.urgent {
 		c.lastUrgent = time.Now()
 	}
 	var messages []segment.Entry
-	for _, s := range f.submissions {
+	for _, s := range u.submissions {
 		messages, s.messages = append(messages, s.messages...), nil
 	}
-	c.journal.workers.Go(func() { c.write(ctx, f, n, messages) })
+	c.journal.workers.Go(func() { c.write(ctx, u, n, messages) })
 }
 
-func (c *committer) write(ctx context.Context, f *flight, n note, messages []segment.Entry) {
+func (c *committer) write(ctx context.Context, u *upload, n note, messages []segment.Entry) {
 	ctx, span := c.journal.tracer.Start(ctx, "journal.commit")
 	data, index := segment.Encode(n.encode(), messages)
 	span.SetAttributes(attribute.String("weirmq.object", n.id.key()),
@@ -259,30 +259,30 @@ func (c *committer) write(ctx context.Context, f *flight, n note, messages []seg
 		c.journal.stop(err)
 		return
 	}
-	f.object, f.span = newObject(n.id, int64(len(data)), index), span.SpanContext()
-	c.landings <- f
+	u.object, u.span = newObject(n.id, int64(len(data)), index), span.SpanContext()
+	c.landings <- u
 }
 
-// confirm lets the flights at the front that have landed take effect.
+// confirm lets the uploads at the front that have landed take effect.
 func (c *committer) confirm(ctx context.Context) {
-	for len(c.flights) > 0 && c.flights[0].landed {
-		f := c.flights[0]
-		c.flights = slices.Delete(c.flights, 0, 1)
-		event := Committed{Span: f.span}
-		if f.object != nil {
-			c.apply(f)
-			event.Key = f.object.id.key()
-			if i := slices.IndexFunc(f.submissions, func(s *submission) bool { return s.urgent }); i >= 0 {
-				c.latency.Record(ctx, time.Since(f.submissions[i].at).Seconds())
+	for len(c.uploads) > 0 && c.uploads[0].landed {
+		u := c.uploads[0]
+		c.uploads = slices.Delete(c.uploads, 0, 1)
+		event := Committed{Span: u.span}
+		if u.object != nil {
+			c.apply(u)
+			event.Key = u.object.id.key()
+			if i := slices.IndexFunc(u.submissions, func(s *submission) bool { return s.urgent }); i >= 0 {
+				c.latency.Record(ctx, time.Since(u.submissions[i].at).Seconds())
 			}
 		}
-		for _, s := range f.submissions {
+		for _, s := range u.submissions {
 			event.Ticket = max(event.Ticket, s.ticket)
 		}
 		if event.Ticket > 0 {
 			c.journal.outbox.send(event)
 		}
-		for _, s := range f.submissions {
+		for _, s := range u.submissions {
 			for _, c.pagedLogged = range s.pagedOut {
 				c.journal.outbox.send(PagedOut{c.pagedLogged})
 			}
@@ -293,13 +293,13 @@ func (c *committer) confirm(ctx context.Context) {
 	}
 }
 
-func (c *committer) apply(f *flight) {
+func (c *committer) apply(u *upload) {
 	j := c.journal
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	j.image.apply(f.object, f.change)
-	j.retired = append(j.retired, f.change.retired...)
-	for _, o := range f.change.added {
+	j.image.apply(u.object, u.change)
+	j.retired = append(j.retired, u.change.retired...)
+	for _, o := range u.change.added {
 		delete(j.unlogged, o.id.n)
 	}
 	j.reportUsage(usageStep)

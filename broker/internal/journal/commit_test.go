@@ -37,7 +37,7 @@ func TestSegmentsAreConfirmedInOrderWithFewInFlight(t *testing.T) {
 			o.add(o.batch(1, 1, 100))
 			o.idle(latency)
 		}
-		if landed := len(w.keys(logPrefix)) - 2; o.committed != before || landed != maxFlights-1 {
+		if landed := len(w.keys(logPrefix)) - 2; o.committed != before || landed != maxUploads-1 {
 			w.Errorf("behind a stalled segment, %d landed and %d tickets were confirmed", landed, o.committed-before)
 		}
 		o.await("all commits", func() bool { return o.committed == o.ticket })
@@ -210,7 +210,7 @@ func TestEventsMayBeReadSlowly(t *testing.T) {
 		if waiting > 2*eventBuffer {
 			w.Errorf("%d events wait", waiting)
 		}
-		o.await("all commits and a fresh lease", func() bool { return o.committed == o.ticket && o.lease.After(time.Now()) })
+		o.await("all commits and a fresh permit", func() bool { return o.committed == o.ticket && o.permit.After(time.Now()) })
 
 		pass(10 * time.Minute)
 		w.takeover()

@@ -12,7 +12,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/state"
 )
 
-// Event is a [Committed], [PagedOut], [state.Page], [state.Usage], [Leased], [Trouble] or [Fenced].
+// Event is a [Committed], [PagedOut], [state.Page], [state.Usage], [Permitted], [Trouble] or [Fenced].
 type Event any
 
 // Committed says that all batches up to Ticket are durable.
@@ -25,8 +25,8 @@ type Committed struct {
 // PagedOut says that a batch's PageOut can be read and is in the log. These come in ticket order.
 type PagedOut struct{ Ticket uint64 }
 
-// Leased says that no challenger replaces this owner before Until.
-type Leased struct{ Until time.Time }
+// Permitted says that no challenger replaces this owner before Until.
+type Permitted struct{ Until time.Time }
 
 // Trouble says that the store has been failing for some seconds or, with a nil Err, that it works again.
 type Trouble struct{ Err error }
@@ -57,7 +57,7 @@ func (o *outbox) send(event Event) {
 		return
 	}
 	switch event.(type) {
-	case Leased, state.Usage, Trouble:
+	case Permitted, state.Usage, Trouble:
 		// Nobody asked for these, so only the latest is kept while nobody reads.
 		waiting := o.overflow[min(1, len(o.overflow)):]
 		if i := slices.IndexFunc(waiting, func(e Event) bool { return reflect.TypeOf(e) == reflect.TypeOf(event) }); i >= 0 {

@@ -130,8 +130,8 @@ func waves(objects []*object, needed *roaring64.Bitmap) iter.Seq[[]block] {
 		for _, o := range objects {
 			for i := range o.index {
 				b := o.block(i)
-				if held := int64(b.held(needed)); held > 0 {
-					wave, stored, decoded = append(wave, b), stored+b.storedSize(), decoded+b.Size*held/int64(b.Count)
+				if count := int64(b.countOf(needed)); count > 0 {
+					wave, stored, decoded = append(wave, b), stored+b.storedSize(), decoded+b.Size*count/int64(b.Count)
 				}
 				if len(wave) >= waveBlocks || stored >= waveFetch || decoded >= waveMemory {
 					if !yield(wave) {

@@ -165,7 +165,7 @@ type owner struct {
 	// What the events have said so far.
 	committed, pagedOut uint64
 	lastKey             string
-	lease               time.Time
+	permit              time.Time
 	usage               state.Usage
 	trouble, fenced     error
 	pages               []state.Page
@@ -294,8 +294,8 @@ func (o *owner) hear(event Event) {
 			o.w.Errorf("ticket %d was paged out after %d, with %d committed", e.Ticket, o.pagedOut, o.committed)
 		}
 		o.pagedOut = e.Ticket
-	case Leased:
-		o.lease = e.Until
+	case Permitted:
+		o.permit = e.Until
 	case state.Usage:
 		o.usage = e
 	case state.Page:

@@ -9,6 +9,8 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 const (
@@ -94,7 +96,7 @@ func (k *keeper) rest(ctx context.Context, hurry bool) error {
 		}
 	}
 	for rested := headPace; ; rested += headPace {
-		if err := sleep(ctx, headPace); err != nil || hurry || rested >= roundInterval || k.unpublished() >= longReplay {
+		if err := pause.For(ctx, headPace); err != nil || hurry || rested >= roundInterval || k.unpublished() >= longReplay {
 			return err
 		}
 	}

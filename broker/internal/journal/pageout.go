@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -51,7 +52,7 @@ func (j *Journal) runPager(ctx context.Context) {
 		s.at = time.Now()
 		j.committer.inbox.put(s)
 		// Packed objects cost requests as segments do, so they keep the same pace.
-		if sleep(ctx, j.committer.interval-time.Since(start)) != nil {
+		if pause.For(ctx, j.committer.interval-time.Since(start)) != nil {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/objstore"
 )
 
@@ -75,7 +76,7 @@ func awaitSilence(ctx context.Context, b *bucket, seen Head, challenger string) 
 	if err != nil {
 		return Head{}, err
 	}
-	if err := sleep(ctx, ChallengePatience); err != nil {
+	if err := pause.For(ctx, ChallengePatience); err != nil {
 		return Head{}, err
 	}
 	head, err := b.head(ctx)

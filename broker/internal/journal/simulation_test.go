@@ -15,6 +15,7 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/objstore"
 )
 
@@ -77,7 +78,7 @@ func (s *simulation) instance(ctx context.Context, id uint64) {
 	random, v := rand.New(rand.NewPCG(s.seed, id)), s.view()
 	v.spoil(weather(rand.New(rand.NewPCG(s.seed, id+instances))))
 	store := s.defeat(v)
-	for sleep(ctx, time.Duration(random.Int64N(int64(16*time.Second)))) == nil {
+	for pause.For(ctx, time.Duration(random.Int64N(int64(16*time.Second)))) == nil {
 		head, err := ReadHead(ctx, store)
 		if err != nil {
 			continue

@@ -102,7 +102,7 @@ func (j *Journal) claimHead(ctx context.Context, seen Head, options Options) err
 	})
 	if err == nil {
 		j.watcher.lastWrite = time.Now()
-		j.outbox.send(Leased{start.Add(leaseTerm)})
+		j.outbox.send(Permitted{start.Add(permitTerm)})
 	}
 	return err
 }

@@ -10,8 +10,8 @@ import (
 
 const (
 	watchInterval = 500 * time.Millisecond
-	// leaseTerm leaves a margin for clocks that run at different rates.
-	leaseTerm = ChallengePatience - 200*time.Millisecond
+	// permitTerm leaves a margin for clocks that run at different rates.
+	permitTerm = ChallengePatience - 200*time.Millisecond
 	// headPace is the least time between checkpoints, as some stores take one write a second to a key.
 	headPace = time.Second
 )
@@ -30,7 +30,7 @@ func (a *amendment) isIn(head Head) bool {
 	return amended == head
 }
 
-// watcher is the owner's one reader and writer of head. It renews the lease,
+// watcher is the owner's one reader and writer of head. It renews the permit,
 // answers challenges, makes amendments, and notices when we are replaced.
 type watcher struct {
 	journal   *Journal
@@ -83,7 +83,7 @@ func (w *watcher) run(ctx context.Context) {
 			w.journal.stop(err)
 			return
 		case err != nil:
-			// A few failures in a row must not cost the lease, so try again soon.
+			// A few failures in a row must not cost the permit, so try again soon.
 			failures++
 			streak.fail(err)
 			timer.Reset(backoff(failures + 2))
@@ -100,7 +100,7 @@ func (w *watcher) run(ctx context.Context) {
 // look reads head, and writes it if that is called for. What became of a
 // write that failed is left for the next look to see.
 func (w *watcher) look(ctx context.Context) (released bool, err error) {
-	// An answer that takes longer than this renews no lease, so it is better to ask again.
+	// An answer that takes longer than this renews no permit, so it is better to ask again.
 	reading, cancel := context.WithTimeout(ctx, ChallengePatience)
 	defer cancel()
 	j, start := w.journal, time.Now()
@@ -155,7 +155,7 @@ func (w *watcher) observe(head Head, start time.Time) (released bool, err error)
 		return false, fencedBy(head)
 	}
 	if head.Challenge == "" {
-		w.journal.outbox.send(Leased{start.Add(leaseTerm)})
+		w.journal.outbox.send(Permitted{start.Add(permitTerm)})
 	}
 	return false, nil
 }

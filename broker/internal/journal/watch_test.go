@@ -25,17 +25,17 @@ func TestAnIdleOwnerOnlyReadsHead(t *testing.T) {
 	})
 }
 
-func TestALeaseStartsWithItsRead(t *testing.T) {
+func TestAPermitStartsWithItsRead(t *testing.T) {
 	inWorld(t, func(w *world) {
 		o := w.takeover()
-		if !o.listen(time.Nanosecond, func() bool { return !o.lease.IsZero() }) {
-			w.Fatal("no lease came with the takeover")
+		if !o.listen(time.Nanosecond, func() bool { return !o.permit.IsZero() }) {
+			w.Fatal("no permit came with the takeover")
 		}
-		first := o.lease
+		first := o.permit
 		o.on(objstore.OpGet, headKey, -1, objstore.Fault{DelayAfter: time.Second})
-		o.await("a lease", func() bool { return o.lease != first })
-		if left := time.Until(o.lease); left <= 0 || left >= ChallengePatience-time.Second {
-			w.Errorf("a read of 1 s gave a lease for another %v", left)
+		o.await("a permit", func() bool { return o.permit != first })
+		if left := time.Until(o.permit); left <= 0 || left >= ChallengePatience-time.Second {
+			w.Errorf("a read of 1 s gave a permit for another %v", left)
 		}
 	})
 }
@@ -87,11 +87,11 @@ func TestAnOwnerWhosePutsKeepFailingSaysSoAndStopsAnswering(t *testing.T) {
 				w.Fatal("no trouble was reported")
 			}
 			challenged := w.challenge()
-			if o.idle(ChallengePatience); w.head() != challenged || o.lease.After(time.Now()) {
-				w.Errorf("head is %+v, and the lease has %v left", w.head(), time.Until(o.lease))
+			if o.idle(ChallengePatience); w.head() != challenged || o.permit.After(time.Now()) {
+				w.Errorf("head is %+v, and the permit has %v left", w.head(), time.Until(o.permit))
 			}
 			o.spoil(nil)
-			o.await("recovery", func() bool { return o.trouble == nil && o.committed == o.ticket && o.lease.After(time.Now()) })
+			o.await("recovery", func() bool { return o.trouble == nil && o.committed == o.ticket && o.permit.After(time.Now()) })
 		})
 	}
 }

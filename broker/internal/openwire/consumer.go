@@ -189,12 +189,12 @@ func (k *client) locate(c *consumer, sent *messageAck, ack *session.Ack) (whole 
 	}
 	// The ids are from before a reconnect, or the client has changed their order.
 	// Messages that it never saw may lie between them, which the count reveals.
-	held := c.Count(ack.First, ack.Last)
+	unsettled := c.Count(ack.First, ack.Last)
 	firstMissing := first == 0 && !firstCurrent
-	if held == int(sent.count) && !firstMissing {
+	if unsettled == int(sent.count) && !firstMissing {
 		return true
 	}
-	if held > int(sent.count) || !lastCurrent {
+	if unsettled > int(sent.count) || !lastCurrent {
 		ack.First, ack.Last = last, last
 	}
 	return false

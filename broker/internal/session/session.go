@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -118,27 +119,17 @@ func (h *Hub) Authenticate(ctx context.Context, login Login) (auth.Identity, err
 		}
 	}
 	host, _, _ := net.SplitHostPort(login.Remote)
-	if err := pause(ctx, h.logins.Wait(host, time.Now())); err != nil {
+	if err := pause.For(ctx, h.logins.Wait(host, time.Now())); err != nil {
 		return auth.Identity{}, err
 	}
 	identity, ok := users.Authenticate(login.User, login.Password)
 	if ok {
 		return identity, nil
 	}
-	if err := pause(ctx, h.logins.Failed(host, time.Now())); err != nil {
+	if err := pause.For(ctx, h.logins.Failed(host, time.Now())); err != nil {
 		return auth.Identity{}, err
 	}
 	return auth.Identity{}, link.Errorf(link.Unauthenticated, "user name %q or its password is invalid", login.User)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	if d > 0 {
-		select {
-		case <-time.After(d):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }
 
 // ID returns the connection's id, which is unique in the cluster. It is valid after Connect.

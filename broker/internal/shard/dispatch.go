@@ -24,7 +24,7 @@ type dispatcher struct {
 }
 
 func (dp *dispatcher) dispatch() {
-	if dp.gathering || !dp.now.Before(dp.leasedUntil) {
+	if dp.gathering || !dp.now.Before(dp.permittedUntil) {
 		return
 	}
 	for w := dp.agenda; len(w.advised)+len(w.awake)+len(w.hungry) > 0; {

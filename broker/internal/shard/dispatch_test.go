@@ -202,7 +202,7 @@ func TestEvictionStrategies(t *testing.T) {
 	})
 }
 
-func TestNothingIsDispatchedWithoutALease(t *testing.T) {
+func TestNothingIsDispatchedWithoutAPermit(t *testing.T) {
 	scenario(t, "", func(w *world) {
 		c := w.connect()
 		sub := c.subscribe("q")

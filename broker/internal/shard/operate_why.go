@@ -102,7 +102,7 @@ func (dg *diagnoser) diagnose(o *operation) *link.Error {
 func (dg *diagnoser) diagnoseBroker(why *diagnosis) {
 	if dg.trouble != nil {
 		why.add("store-trouble", nil, "The store keeps failing, so persistent sends and deliveries pause: %v.", dg.trouble)
-	} else if !dg.now.Before(dg.leasedUntil) {
+	} else if !dg.now.Before(dg.permittedUntil) {
 		why.add("store-trouble", nil, "Deliveries pause until the store confirms that this instance still owns the shard.")
 	}
 	blocked := dg.flow.blockedProducers()[why.Destination]

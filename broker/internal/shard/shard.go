@@ -54,8 +54,8 @@ func New(options Options, recovered *state.State, now time.Time) *Shard {
 // Tick starts a turn.
 func (s *Shard) Tick(now time.Time) { s.now = now }
 
-// Lease lets the shard dispatch until then.
-func (s *Shard) Lease(until time.Time) { s.leasedUntil = until }
+// Permit lets the shard dispatch until then.
+func (s *Shard) Permit(until time.Time) { s.permittedUntil = until }
 
 // Trouble says that the store keeps failing, or with nil that it works again.
 func (s *Shard) Trouble(err error) { s.trouble = err }

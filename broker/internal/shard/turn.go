@@ -17,11 +17,11 @@ type turn struct {
 	now     time.Time
 	timers  timers
 
-	leasedUntil time.Time
-	trouble     error
-	usage       state.Usage
-	gathering   bool // a new owner waits for the instances: no command runs and nothing is dispatched
-	handingOver bool
+	permittedUntil time.Time
+	trouble        error
+	usage          state.Usage
+	gathering      bool // a new owner waits for the instances: no command runs and nothing is dispatched
+	handingOver    bool
 
 	effects    Effects
 	tally      tally

@@ -262,8 +262,8 @@ func (w *world) hear(event journal.Event) {
 		w.shard.Loaded(e)
 	case state.Usage:
 		w.shard.SetUsage(e)
-	case journal.Leased:
-		w.shard.Lease(e.Until)
+	case journal.Permitted:
+		w.shard.Permit(e.Until)
 	case journal.Trouble:
 		w.shard.Trouble(e.Err)
 	case journal.Fenced:

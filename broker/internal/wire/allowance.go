@@ -22,19 +22,19 @@ var ErrStalled = fmt.Errorf("a large frame came at under the limit of %d bytes i
 
 // allowance lends chunks to frames that are arriving.
 //
-// Invariant: while any claim waits, another has the overdraft. That one never
+// Invariant: while any share waits, another has the overdraft. That one never
 // waits, and either finishes or is cut off, so there is no deadlock.
 type allowance struct {
 	mu        sync.Mutex
 	free      int
-	overdraft *claim
-	holders   map[*claim]bool
-	waiting   []*claim
+	overdraft *share
+	holders   map[*share]bool
+	waiting   []*share
 	sweeping  bool
 }
 
-// claim is the memory of one frame.
-type claim struct {
+// share is the memory of one frame.
+type share struct {
 	from    *allowance
 	conn    net.Conn
 	chunks  []*chunk
@@ -47,40 +47,40 @@ type claim struct {
 	since   time.Time // when the current stride began; zero while waiting
 }
 
-func (a *allowance) open(conn net.Conn) *claim {
-	return &claim{from: a, conn: conn, granted: make(chan struct{}, 1)}
+func (a *allowance) open(conn net.Conn) *share {
+	return &share{from: a, conn: conn, granted: make(chan struct{}, 1)}
 }
 
 // space returns room for more of the frame, and waits for it if need be.
-func (c *claim) space(ctx context.Context) ([]byte, error) {
-	if c.stalled.Load() {
+func (s *share) space(ctx context.Context) ([]byte, error) {
+	if s.stalled.Load() {
 		return nil, ErrStalled
 	}
-	if c.size == len(c.chunks)*BufferSize {
-		if !c.from.request(c) {
+	if s.size == len(s.chunks)*BufferSize {
+		if !s.from.request(s) {
 			select {
-			case <-c.granted:
+			case <-s.granted:
 			case <-ctx.Done():
 				return nil, ctx.Err()
 			}
 		}
-		c.chunks = append(c.chunks, chunks.Get().(*chunk))
+		s.chunks = append(s.chunks, chunks.Get().(*chunk))
 	}
-	return c.chunks[len(c.chunks)-1][c.size%BufferSize:], nil
+	return s.chunks[len(s.chunks)-1][s.size%BufferSize:], nil
 }
 
-// request charges one chunk to the claim, or queues it and returns false.
-func (a *allowance) request(c *claim) bool {
+// request charges one chunk to the share, or queues it and returns false.
+func (a *allowance) request(s *share) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if a.grant(c) {
-		if len(c.chunks)%strideChunks == 0 {
-			c.since = time.Now()
+	if a.grant(s) {
+		if len(s.chunks)%strideChunks == 0 {
+			s.since = time.Now()
 		}
 		return true
 	}
-	c.since = time.Time{}
-	a.waiting = append(a.waiting, c)
+	s.since = time.Time{}
+	a.waiting = append(a.waiting, s)
 	if !a.sweeping {
 		a.sweeping = true
 		time.AfterFunc(stallTime/8, a.sweep)
@@ -88,21 +88,21 @@ func (a *allowance) request(c *claim) bool {
 	return false
 }
 
-func (a *allowance) grant(c *claim) bool {
+func (a *allowance) grant(s *share) bool {
 	switch {
-	case a.overdraft == c:
+	case a.overdraft == s:
 	case a.free > 0:
 		a.free--
-		c.charged++
+		s.charged++
 	case a.overdraft == nil:
-		a.overdraft = c
+		a.overdraft = s
 	default:
 		return false
 	}
 	if a.holders == nil {
-		a.holders = map[*claim]bool{}
+		a.holders = map[*share]bool{}
 	}
-	a.holders[c] = true
+	a.holders[s] = true
 	return true
 }
 
@@ -114,52 +114,52 @@ func (a *allowance) sweep() {
 		return
 	}
 	now := time.Now()
-	for c := range a.holders {
-		if !c.since.IsZero() && now.Sub(c.since) > stallTime {
-			c.stalled.Store(true)
-			_ = c.conn.SetReadDeadline(now) // a broken connection fails its read anyway
+	for s := range a.holders {
+		if !s.since.IsZero() && now.Sub(s.since) > stallTime {
+			s.stalled.Store(true)
+			_ = s.conn.SetReadDeadline(now) // a broken connection fails its read anyway
 		}
 	}
 	time.AfterFunc(stallTime/8, a.sweep)
 }
 
-func (c *claim) explain(err error) error {
-	if c.stalled.Load() {
+func (s *share) explain(err error) error {
+	if s.stalled.Load() {
 		return ErrStalled
 	}
 	return err
 }
 
 // join returns head and the frame's bytes in one new slice.
-func (c *claim) join(head []byte) ([]byte, error) {
-	c.from.mu.Lock()
-	delete(c.from.holders, c) // it reads no more, so no sweep may touch its connection
-	c.from.mu.Unlock()
-	if c.stalled.Load() {
+func (s *share) join(head []byte) ([]byte, error) {
+	s.from.mu.Lock()
+	delete(s.from.holders, s) // it reads no more, so no sweep may touch its connection
+	s.from.mu.Unlock()
+	if s.stalled.Load() {
 		return nil, ErrStalled
 	}
-	whole := make([]byte, len(head)+c.size)
+	whole := make([]byte, len(head)+s.size)
 	n := copy(whole, head)
-	for _, part := range c.chunks {
+	for _, part := range s.chunks {
 		n += copy(whole[n:], part[:])
 	}
 	return whole, nil
 }
 
-func (c *claim) close() {
-	for _, part := range c.chunks {
+func (s *share) close() {
+	for _, part := range s.chunks {
 		chunks.Put(part)
 	}
-	a := c.from
+	a := s.from
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.free += c.charged
-	if a.overdraft == c {
+	a.free += s.charged
+	if a.overdraft == s {
 		a.overdraft = nil
 	}
-	delete(a.holders, c)
-	a.waiting = slices.DeleteFunc(a.waiting, func(next *claim) bool {
-		if next == c {
+	delete(a.holders, s)
+	a.waiting = slices.DeleteFunc(a.waiting, func(next *share) bool {
+		if next == s {
 			return true
 		}
 		if !a.grant(next) {

@@ -123,13 +123,3 @@ func FreeAddrs(addrs ...*string) error {
 	}
 	return nil
 }
-
-// Pause waits so long, or until the context ends, which is an error.
-func Pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

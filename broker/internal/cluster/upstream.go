@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/journal"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 // The pause between two dials doubles from the first of these to the second.
@@ -65,7 +66,7 @@ func (n *Node) redial(ctx context.Context, head journal.Head, report func(contac
 				delay = redialSoonest
 			}
 		}
-		if !pause(ctx, delay) {
+		if pause.For(ctx, delay) != nil {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 const (
@@ -36,7 +37,7 @@ func (n *Node) listen() {
 	for {
 		raw, err := n.opts.Listener.Accept()
 		if err != nil {
-			if errors.Is(err, net.ErrClosed) || !pause(n.life, acceptRetry) {
+			if errors.Is(err, net.ErrClosed) || pause.For(n.life, acceptRetry) != nil {
 				return
 			}
 			d.logRefusal(n, n.opts.Listener.Addr(), err)
@@ -119,7 +120,7 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 	if o == nil || o.epoch != about.Epoch {
 		return fmt.Errorf("it does not own epoch %d of the shard", about.Epoch)
 	}
-	from := &route{instance: about.ID, down: p.sendEvents}
+	from := &channel{instance: about.ID, down: p.sendEvents}
 	if err := o.admit(p, from); err != nil {
 		return err
 	}
@@ -148,7 +149,7 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 }
 
 // admit makes p the link of its instance, and greets it.
-func (o *owner) admit(p *peer, r *route) error {
+func (o *owner) admit(p *peer, r *channel) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if err := o.gate.admit(p.about.Load()); err != nil {
@@ -170,7 +171,7 @@ func (o *owner) admit(p *peer, r *route) error {
 	return nil
 }
 
-func (o *owner) dismiss(p *peer, r *route) {
+func (o *owner) dismiss(p *peer, r *channel) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.peers[r.instance] == p {
