@@ -26,7 +26,9 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
+	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 )
 
@@ -62,7 +64,7 @@ type Broker struct {
 	life    context.Context // ends with Close
 	end     context.CancelFunc
 	tasks   sync.WaitGroup // all goroutines but those of clients
-	clients sync.WaitGroup // the OpenWire and STOMP accept loops, with their connections
+	clients sync.WaitGroup // the accept loops of the client protocols, with their connections
 
 	closing atomic.Bool
 	closed  func() error
@@ -90,10 +92,10 @@ func Start(ctx context.Context, o Options) (*Broker, error) {
 }
 
 // OpenWireAddr returns the HOST:PORT of the first OpenWire listener, or "" if there is none.
-func (b *Broker) OpenWireAddr() string { return b.address(openWireProtocol) }
+func (b *Broker) OpenWireAddr() string { return b.address(openwire.Protocol.Name) }
 
 // STOMPAddr returns the HOST:PORT of the first STOMP listener, or "" if there is none.
-func (b *Broker) STOMPAddr() string { return b.address(stompProtocol) }
+func (b *Broker) STOMPAddr() string { return b.address(stomp.Protocol.Name) }
 
 // HTTPAddr returns the HOST:PORT of the first HTTP listener, or "" if there is none.
 func (b *Broker) HTTPAddr() string { return b.address(httpProtocol) }

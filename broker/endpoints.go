@@ -14,23 +14,16 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/config"
 )
 
-// Each is also the name of a flag, but for the WebSocket connectors of a file, which --http replaces.
-const (
-	openWireProtocol  = "openwire"
-	stompProtocol     = "stomp"
-	httpProtocol      = "http"
-	webSocketProtocol = "ws"
-	peerProtocol      = "peer"
-)
-
 const freePort = "127.0.0.1:0"
 
 // endpoint is a place to listen, with its settings.
 type endpoint struct {
 	config.Connector
 	usual bool // nobody chose the address
-	bind  *net.TCPAddr
-	tls   *tls.Config // nil for none
+	// optional marks a connector that the first release ignored. A file that worked there must still start.
+	optional bool
+	bind     *net.TCPAddr
+	tls      *tls.Config // nil for none
 }
 
 func (e endpoint) flag() string {
@@ -43,31 +36,26 @@ func (e endpoint) flag() string {
 // planEndpoints takes each protocol's addresses from the options, else the file, else the defaults.
 func (o *Options) planEndpoints(settings *config.Config, log *slog.Logger) ([]endpoint, error) {
 	var all []endpoint
-	for _, p := range []struct{ flag, given, usual string }{
-		{openWireProtocol, o.OpenWire, "127.0.0.1:61616"},
-		{stompProtocol, o.STOMP, "127.0.0.1:61613"},
-		{httpProtocol, o.HTTP, "127.0.0.1:8161"},
-		{peerProtocol, o.Peer, "127.0.0.1:61617"},
-	} {
+	for _, p := range services {
 		var filed []endpoint
 		for _, c := range settings.Connectors {
-			if e := (endpoint{Connector: c}); e.flag() == p.flag {
+			if e := (endpoint{Connector: c, optional: p.usual == ""}); e.flag() == p.Name {
 				filed = append(filed, e)
 			}
 		}
-		if given := strings.TrimSpace(p.given); given != "" {
-			flagged, err := o.parseEndpoints(p.flag, given, filed)
+		if given := strings.TrimSpace(p.given(o)); given != "" {
+			flagged, err := o.parseEndpoints(p.Name, given, filed)
 			if err != nil {
-				return nil, fmt.Errorf("--%s %q: %w", p.flag, given, err)
+				return nil, fmt.Errorf("--%s %q: %w", p.Name, given, err)
 			}
 			for _, e := range filed {
-				log.Info("--"+p.flag+" replaces a transportConnector", "line", e.Line, "file_address", e.Address, "flag", given)
+				log.Info("--"+p.Name+" replaces a transportConnector", "line", e.Line, "file_address", e.Address, "flag", given)
 			}
 			all = append(all, flagged...)
 			continue
 		}
-		if len(filed) == 0 || p.flag == httpProtocol {
-			usual := config.Connector{Protocol: p.flag, Address: p.usual, TLS: o.TLSCert != "" && p.flag != peerProtocol}
+		if len(filed) == 0 && p.usual != "" || p.Name == httpProtocol {
+			usual := config.Connector{Protocol: p.Name, Address: p.usual, TLS: o.TLSCert != "" && p.Name != peerProtocol}
 			filed = slices.Insert(filed, 0, endpoint{Connector: usual, usual: true})
 		}
 		for _, e := range filed {
@@ -77,10 +65,36 @@ func (o *Options) planEndpoints(settings *config.Config, log *slog.Logger) ([]en
 			all = append(all, e)
 		}
 	}
+	all = dropOptional(all, log, func(e endpoint) error {
+		if e.TLS && settings.KeyStores == nil && o.TLSCert == "" {
+			return errNoCertificate
+		}
+		resolved := []endpoint{e}
+		if err := resolve(resolved); err != nil {
+			return err
+		}
+		return o.checkExposure(settings, resolved)
+	})
 	if err := resolve(all); err != nil {
 		return nil, err
 	}
 	return all, o.secure(all, settings.KeyStores, log)
+}
+
+var errNoCertificate = errors.New("a listener uses TLS but there is no certificate; give --tls-cert and --tls-key, or an sslContext in the file")
+
+// dropOptional leaves out, with a warning, the optional endpoints that have a fault.
+func dropOptional(all []endpoint, log *slog.Logger, fault func(endpoint) error) []endpoint {
+	return slices.DeleteFunc(all, func(e endpoint) bool {
+		if !e.optional {
+			return false
+		}
+		err := fault(e)
+		if err != nil {
+			log.Warn("a transportConnector stays closed", "line", e.Line, "reason", err.Error())
+		}
+		return err != nil
+	})
 }
 
 // parseEndpoints reads a flag's addresses. They keep the settings of the
@@ -102,9 +116,9 @@ func (o *Options) parseEndpoints(flag, given string, replaced []endpoint) ([]end
 		secure := flag != peerProtocol && (o.TLSCert != "" || onlyTLS)
 		if scheme, rest, ok := strings.Cut(address, "://"); ok {
 			switch address = rest; strings.ToLower(scheme) {
-			case "tls", "ssl", "https", "stomp+ssl":
+			case "tls", "ssl", "https", "stomp+ssl", flag + "+ssl", flag + "s":
 				secure = true
-			case "tcp", "http", "stomp":
+			case "tcp", "http", "stomp", flag:
 				secure = false
 			default:
 				return nil, errors.New("an address may start with tcp:// or tls://")
@@ -117,7 +131,7 @@ func (o *Options) parseEndpoints(flag, given string, replaced []endpoint) ([]end
 		if len(replaced) > 0 {
 			e = replaced[max(0, slices.IndexFunc(replaced, func(e endpoint) bool { return e.TLS == secure }))]
 		}
-		e.Protocol, e.Address, e.TLS = flag, address, secure
+		e.Protocol, e.Address, e.TLS, e.optional = flag, address, secure, false
 		endpoints = append(endpoints, e)
 	}
 	return endpoints, nil
@@ -149,7 +163,7 @@ func (o *Options) secure(all []endpoint, stores *config.KeyStores, log *slog.Log
 		return nil
 	}
 	if stores == nil && o.TLSCert == "" {
-		return errors.New("a listener uses TLS but there is no certificate; give --tls-cert and --tls-key, or an sslContext in the file")
+		return errNoCertificate
 	}
 	if stores != nil && (o.TLSCert != "" && stores.KeyStore != "" || o.TLSClientCA != "" && stores.TrustStore != "") {
 		log.Info("PEM files from flags replace key stores of the file's sslContext")

@@ -7,9 +7,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
+	"github.com/weirmq/weirmq/broker/internal/wire"
 )
 
 // prepareHTTP makes the server for every HTTP listener, and for the WebSocket connectors of the file.
@@ -21,6 +23,7 @@ func (b *Broker) prepareHTTP() error {
 	api, err := httpapi.New(httpapi.Options{
 		Version: Version(), Config: b.settings.Load, Ready: b.Ready, Origins: origins,
 		Hub: b.hub, Node: b.node, Telemetry: b.telemetry, Store: b.store,
+		WebSockets: slices.DeleteFunc(protocolsNamed("all"), func(p *wire.Protocol) bool { return p.Subprotocols == nil }),
 	})
 	if err != nil {
 		return err
@@ -39,6 +42,10 @@ func (b *Broker) prepareHTTP() error {
 		ErrorLog:          slog.NewLogLogger(b.log.Handler(), slog.LevelWarn),
 	}
 	return nil
+}
+
+func httpRefusal(reason string) string {
+	return fmt.Sprintf("HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", len(reason), reason)
 }
 
 func lentUnder(conn net.Conn) *lentConn {

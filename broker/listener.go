@@ -94,12 +94,8 @@ func (l *listener) refuse(conn net.Conn) {
 	l.refused.Add(1)
 	reason := fmt.Sprintf("over the limit of %d connections (maximumConnections)", l.limit)
 	l.full.Do(func() { l.log.Warn("refusing clients: " + reason) })
-	switch {
-	case l.TLS:
-	case l.Protocol == stompProtocol:
-		fmt.Fprintf(conn, "ERROR\nmessage:%s\n\n\x00", reason)
-	case l.flag() == httpProtocol:
-		fmt.Fprintf(conn, "HTTP/1.1 503 Service Unavailable\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%s", len(reason), reason)
+	if refusal := l.protocol().Refusal; refusal != nil && !l.TLS {
+		fmt.Fprint(conn, refusal(reason))
 	}
 }
 

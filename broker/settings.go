@@ -53,7 +53,7 @@ func (b *Broker) Reload() error {
 	if err != nil {
 		return err
 	}
-	if err := b.checkExposure(settings); err != nil {
+	if err := b.options.checkExposure(settings, b.endpoints); err != nil {
 		return err
 	}
 	old := b.settings.Swap(settings)
@@ -125,11 +125,11 @@ func logFindings(log *slog.Logger, file string, report config.Report) error {
 }
 
 // checkExposure refuses to let the network in without a password.
-func (b *Broker) checkExposure(settings *config.Config) error {
-	if b.options.AllowAnonymous || !settings.Users.Anonymous() {
+func (o *Options) checkExposure(settings *config.Config, endpoints []endpoint) error {
+	if o.AllowAnonymous || !settings.Users.Anonymous() {
 		return nil
 	}
-	for _, e := range b.endpoints {
+	for _, e := range endpoints {
 		if e.Protocol != peerProtocol && !e.bind.IP.IsLoopback() {
 			return fmt.Errorf("the %s listener on %s would let anybody on the network in without a password; "+
 				"add users with --user NAME:PASSWORD, listen on 127.0.0.1, or give --allow-anonymous", e.Protocol, e.Address)

@@ -95,8 +95,8 @@ func TestTheNetworkIsNotLetInWithoutAPassword(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			if tc.refused {
 				contains(t, startError(t, tc.options), "--allow-anonymous")
-			} else if b, settings, _ := plan(t, tc.options); b.checkExposure(settings) != nil {
-				t.Error(b.checkExposure(settings))
+			} else if b, settings, _ := plan(t, tc.options); b.options.checkExposure(settings, b.endpoints) != nil {
+				t.Error(b.options.checkExposure(settings, b.endpoints))
 			}
 		})
 	}

@@ -15,9 +15,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
-	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/broker/internal/wire"
 	"github.com/weirmq/weirmq/objstore"
@@ -57,7 +55,7 @@ func (b *Broker) start(ctx context.Context) error {
 	if b.endpoints, err = b.options.planEndpoints(settings, b.log); err != nil {
 		return err
 	}
-	if err := b.checkExposure(settings); err != nil {
+	if err := b.options.checkExposure(settings, b.endpoints); err != nil {
 		return err
 	}
 	if b.options.AllowAnonymous && !settings.Users.Anonymous() {
@@ -82,18 +80,28 @@ func (b *Broker) start(ctx context.Context) error {
 	return b.awaitReady(ctx)
 }
 
+// bind opens the optional endpoints last, so that they take no other's port.
 func (b *Broker) bind() error {
-	for _, e := range b.endpoints {
+	open := func(e endpoint) error {
 		socket, err := e.listen()
 		switch {
 		case err != nil:
-			return err
 		case e.Protocol == peerProtocol:
 			b.peer = socket
 		default:
 			b.listeners = append(b.listeners, b.newListener(e, socket))
 		}
+		return err
 	}
+	for _, e := range b.endpoints {
+		if e.optional {
+			continue
+		}
+		if err := open(e); err != nil {
+			return err
+		}
+	}
+	b.endpoints = dropOptional(b.endpoints, b.log, open)
 	return nil
 }
 
@@ -143,17 +151,14 @@ func (b *Broker) serve() {
 		wireOptions := func(c client) wire.Options {
 			return wire.Options{
 				Hub: b.hub, Logger: b.log, BrokerName: b.settings.Load().BrokerName, Version: Version(),
-				MaxFrameSize: l.MaxFrameSize, HeartBeatGrace: l.HeartBeatGrace, Budget: budget,
+				MaxFrameSize: l.MaxFrameSize, HeartBeatGrace: l.HeartBeatGrace, Connector: l.Connector, Budget: budget,
 				Certificate: c.certificate, Remote: c.conn.RemoteAddr().String(),
 			}
 		}
 		group := &b.clients
-		switch l.Protocol {
-		case openWireProtocol:
-			l.serve = func(ctx context.Context, c client) { openwire.Serve(ctx, c.conn, wireOptions(c)) }
-		case stompProtocol:
-			l.serve = func(ctx context.Context, c client) { stomp.Serve(ctx, c.conn, wireOptions(c)) }
-		default:
+		if p := l.protocol(); p.Converse != nil {
+			l.serve = func(ctx context.Context, c client) { p.Serve(ctx, c.conn, wireOptions(c)) }
+		} else {
 			group = &b.tasks
 			l.serve = func(ctx context.Context, c client) {
 				toHTTP.lend(ctx, httpapi.Client{Conn: c.conn, Wire: wireOptions(c), Loopback: l.bind.IP.IsLoopback(), WebSocketOnly: l.Protocol == webSocketProtocol})

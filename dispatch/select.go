@@ -38,7 +38,7 @@ func (v *messageView) Field(name string) selector.Value {
 func field(m *segment.Message, at segment.Destination, deliveries uint32, name string) segment.Value {
 	switch name {
 	case "JMSMessageID":
-		return optional(m.ID.String())
+		return optional(m.JMSMessageID())
 	case "JMSDestination":
 		return optional(at.String())
 	case "JMSReplyTo":

@@ -48,6 +48,17 @@ func (id MessageID) AppendTo(b []byte) []byte {
 // String returns the JMS form of the id.
 func (id MessageID) String() string { return string(id.AppendTo(nil)) }
 
+// OwnIDProperty has the id that a sender chose, where its protocol lets it choose any.
+const OwnIDProperty = "JMS_AMQP_MessageID"
+
+// JMSMessageID returns the id that applications see: the sender's own if it chose one, which need not be unique.
+func (m *Message) JMSMessageID() string {
+	if own, _ := m.Properties.Get(OwnIDProperty); own.Text != "" {
+		return own.Text
+	}
+	return m.ID.String()
+}
+
 // Encoding says how to read a body. Bodies are kept as they came and are
 // converted only for a consumer of another protocol.
 type Encoding uint8
@@ -66,6 +77,9 @@ const (
 	JMSStream
 	JMSObject
 	JMSBlob
+
+	// AMQP is a whole AMQP 1.0 message, from its header to its footer.
+	AMQP
 )
 
 // Trace is the span under which the broker reports on a message. It is zero

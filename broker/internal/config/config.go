@@ -49,8 +49,10 @@ type Config struct {
 
 // Connector is a transportConnector for a protocol that the broker speaks.
 type Connector struct {
-	Protocol string // "openwire", "stomp" or "ws"
+	Protocol string // the name of a client protocol, or "ws"
 	Address  string // host:port
+	// Auto lists, with commas, the protocols that an auto connector tells apart, or says "all".
+	Auto string
 
 	TLS, NeedClientAuth, WantClientAuth bool
 

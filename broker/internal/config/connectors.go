@@ -35,6 +35,9 @@ func (r *reader) connector(n *node) {
 		return
 	}
 	c := Connector{Protocol: protocol, TLS: scheme == "wss" || slices.Contains(layers, "ssl"), Line: n.line}
+	if layers[0] == "auto" {
+		c.Auto = "all"
+	}
 	r.read(n, rules{
 		"uri": r.value(func(n *node, uri string) {
 			if !known || slices.ContainsFunc(layers[1:], func(layer string) bool { return layer != "nio" && layer != "ssl" }) {
@@ -55,9 +58,6 @@ func (r *reader) connector(n *node) {
 	})
 	if !r.require(n, "uri") {
 		return
-	}
-	if layers[0] == "auto" {
-		r.warn(n, "protocols are not detected, so this port speaks OpenWire only")
 	}
 	if !c.TLS && (c.NeedClientAuth || c.WantClientAuth) {
 		r.refuse(n, "client certificates need a scheme with TLS")
@@ -87,6 +87,8 @@ func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 		"needClientAuth":          r.flag(&c.NeedClientAuth),
 		"wantClientAuth":          r.flag(&c.WantClientAuth),
 
+		"auto.protocols": r.value(func(n *node, list string) { r.autoProtocols(n, list, c) }),
+
 		"enabledProtocols": r.value(func(n *node, versions string) {
 			if strings.Contains(versions, "1.3") && !strings.Contains(versions, "1.2") {
 				r.refuse(n, "TLS 1.2 cannot be turned off")
@@ -105,10 +107,28 @@ func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 			"websocket.maxTextMessageSize backlog closeAsync connectionTimeout daemon diffServ dynamicManagement ioBufferSize jmxPort " +
 			"keepAlive logWriterName minmumWireFormatVersion reuseAddress socketBufferSize soLinger soTimeout soWriteTimeout " +
 			"startLogging tcpNoDelay threadName trace typeOfService useLocalHost useQueueForAccept " +
-			"maxConnectionThreadPoolSize protocolDetectionTimeOut auto.protocols": r.ignored(tuning),
+			"maxConnectionThreadPoolSize protocolDetectionTimeOut": r.ignored(tuning),
 	}
 	// Any option may be written with this prefix.
 	r.options(n, strings.ReplaceAll("&"+query, "&transport.", "&"), table)
+}
+
+func (r *reader) autoProtocols(n *node, list string, c *Connector) {
+	var names []string
+	for name := range strings.SplitSeq(strings.ToLower(list), ",") {
+		if name = strings.TrimSpace(name); name == "default" || name == "openwire" {
+			names = slices.Insert(names, 0, "openwire")
+		} else if protocols[name] == name && name != "ws" && name != "" {
+			names = append(names, name)
+		} else {
+			r.warn(n, "%q is no protocol that can be detected", name)
+		}
+	}
+	if c.Auto == "" {
+		r.ignore(n, "only an auto connector detects protocols")
+	} else if names != nil {
+		c.Auto = strings.Join(names, ",")
+	}
 }
 
 // options reads a URI's query as if each option were an attribute.
@@ -128,6 +148,9 @@ func (r *reader) options(n *node, query string, table rules) {
 
 func (c Connector) describe() string {
 	text := c.Protocol + " on " + c.Address
+	if c.Auto != "" {
+		text = c.Auto + " protocols, told apart, on " + c.Address
+	}
 	for _, part := range []struct {
 		set  bool
 		text string

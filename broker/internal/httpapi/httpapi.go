@@ -1,5 +1,5 @@
 // Package httpapi is all that an instance serves over HTTP: the probes, metrics,
-// /api/v1, ActiveMQ's REST interface, STOMP over WebSocket and the console.
+// /api/v1, ActiveMQ's REST interface, WebSockets and the console.
 //
 // A request that needs the shard is a short session of its user, so rights are
 // judged where they are for any client. openapi.yaml describes every route.
@@ -39,6 +39,8 @@ type Options struct {
 	Store     *telemetry.Store
 	// Origins, as SCHEME://HOST[:PORT], may open WebSockets from their pages.
 	Origins []string
+	// WebSockets are the protocols that can be spoken over one. The first serves a client that names none.
+	WebSockets []*wire.Protocol
 }
 
 // API is the handler for all of an instance's HTTP listeners.
@@ -58,7 +60,7 @@ type Client struct {
 	Wire wire.Options
 	// Loopback says that the listener can only be reached from this machine.
 	Loopback bool
-	// WebSocketOnly marks a ws:// connector, which takes STOMP on any path and has no API.
+	// WebSocketOnly marks a ws:// connector, which takes WebSockets on any path and has no API.
 	WebSocketOnly bool
 }
 
@@ -75,7 +77,9 @@ func clientOf(r *http.Request) Client { return r.Context().Value(clientKey{}).(C
 func New(options Options) (*API, error) {
 	a := &API{Options: options, mux: http.NewServeMux(), scans: make(chan struct{}, maxScans)}
 	a.rates.note(a.Store.Use(), time.Now())
-	a.mux.HandleFunc("GET /stomp", a.serveWebSocket)
+	for _, p := range a.WebSockets {
+		a.mux.HandleFunc("GET /"+p.Name, func(w http.ResponseWriter, r *http.Request) { a.serveWebSocket(w, r, p) })
+	}
 	for _, r := range a.routes() {
 		a.mux.Handle(r.pattern, a.guard(r))
 	}
@@ -172,7 +176,7 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err := a.checkHost(r); err != nil {
 		refuse(w, err)
 	} else if clientOf(r).WebSocketOnly {
-		a.serveWebSocket(w, r)
+		a.serveWebSocket(w, r, a.WebSockets...)
 	} else {
 		a.mux.ServeHTTP(w, r)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/weirmq/weirmq/broker/internal/convert"
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/session"
@@ -105,7 +106,7 @@ func present(m *operate.Message, maxBody int) {
 
 // readable returns a body as an HTTP client can use it: a map as JSON, and what only Java can read as it is stored.
 func readable(m *segment.Message) (body []byte, isText bool, err error) {
-	switch m.Encoding {
+	switch m = convert.ToJMS(m); m.Encoding {
 	case segment.JMSStream, segment.JMSObject, segment.JMSBlob:
 		return m.Body, false, nil
 	case segment.JMSMap:

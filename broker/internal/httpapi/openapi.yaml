@@ -472,7 +472,7 @@ components:
         timestamp: {type: integer, description: Milliseconds since 1970.}
         expiration: {type: integer, description: Milliseconds since 1970.}
         properties: {type: array, items: {$ref: "#/components/schemas/Property"}}
-        encoding: {enum: [text, bytes, advisory, jms-empty, jms-text, jms-bytes, jms-map, jms-stream, jms-object, jms-blob], default: text}
+        encoding: {enum: [text, bytes, advisory, jms-empty, jms-text, jms-bytes, jms-map, jms-stream, jms-object, jms-blob, amqp], default: text}
         compressed: {type: boolean}
         body: {type: string, description: "The body as text, if it has such a form."}
         bodyBase64: {type: string, description: "The stored bytes, if `body` is not exactly those. It wins over `body`."}

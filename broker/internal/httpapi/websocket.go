@@ -14,30 +14,38 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/weirmq/weirmq/broker/internal/stomp"
+	"github.com/weirmq/weirmq/broker/internal/wire"
 )
 
-// serveWebSocket speaks STOMP, whose CONNECT frame has the login.
-func (a *API) serveWebSocket(w http.ResponseWriter, r *http.Request) {
+// serveWebSocket speaks the protocol that the client asks for, or else the first. Each has its own login.
+func (a *API) serveWebSocket(w http.ResponseWriter, r *http.Request, protocols ...*wire.Protocol) {
 	if origin := strings.ToLower(r.Header.Get("Origin")); origin != "" && !slices.Contains(a.Origins, origin) {
 		if u, err := url.Parse(origin); err != nil || !strings.EqualFold(u.Host, r.Host) {
 			refuse(w, failure(http.StatusForbidden, "pages of %.200q may not open a WebSocket; name their origin with --allow-origin", origin))
 			return
 		}
 	}
+	var names []string
+	for _, p := range protocols {
+		names = append(names, p.Subprotocols...)
+	}
 	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{
-		Subprotocols:       []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"},
+		Subprotocols:       names,
 		InsecureSkipVerify: true, // of the origin, which is checked above
 	})
 	if err != nil {
 		return // Accept has answered
 	}
-	ws.SetReadLimit(-1) // messages are read as a stream, and STOMP limits each frame
+	ws.SetReadLimit(-1) // messages are read as a stream, and the protocol limits each frame
 	client := clientOf(r)
-	conn := &socket{Conn: client.Conn, ws: ws}
+	client.Wire.Framed = true
+	chosen := protocols[max(0, slices.IndexFunc(protocols, func(p *wire.Protocol) bool {
+		return slices.Contains(p.Subprotocols, strings.ToLower(ws.Subprotocol()))
+	}))]
+	conn := &socket{Conn: client.Conn, ws: ws, text: chosen.Text}
 	defer conn.Close()
 	if conn.SetDeadline(time.Time{}) == nil {
-		stomp.ServeFramed(r.Context(), conn, client.Wire)
+		chosen.Serve(r.Context(), conn, client.Wire)
 	}
 }
 
@@ -46,6 +54,7 @@ func (a *API) serveWebSocket(w http.ResponseWriter, r *http.Request) {
 type socket struct {
 	net.Conn
 	ws      *websocket.Conn
+	text    bool // it may write text messages
 	message io.Reader
 }
 
@@ -65,7 +74,7 @@ func (s *socket) Read(p []byte) (n int, err error) {
 // Write sends one message, as text if it can be: a browser drops the connection at text that is not UTF-8.
 func (s *socket) Write(p []byte) (int, error) {
 	kind := websocket.MessageBinary
-	if utf8.Valid(p) {
+	if s.text && utf8.Valid(p) {
 		kind = websocket.MessageText
 	}
 	if err := s.ws.Write(context.Background(), kind, p); err != nil {

@@ -17,8 +17,8 @@ import (
 // MaxDecompressed is the most bytes that a compressed body may unfold to.
 const MaxDecompressed = 64 << 20
 
-// Plain returns a body as a STOMP or HTTP consumer sees it: text as UTF-8, and
-// bytes as they are. A map, stream, object or blob shows as empty text. The
+// Plain returns a body in a JMS encoding as a STOMP or HTTP consumer sees it: text as
+// UTF-8, and bytes as they are. A map, stream, object or blob shows as empty text. The
 // result may share memory with the message, and must not be changed.
 func Plain(m *segment.Message) (body []byte, text bool, err error) {
 	switch m.Encoding {
@@ -27,10 +27,10 @@ func Plain(m *segment.Message) (body []byte, text bool, err error) {
 	case segment.Bytes:
 		return m.Body, false, nil
 	case segment.JMSBytes:
-		body, err = content(m)
+		body, err = Content(m)
 		return body, false, err
 	case segment.JMSText:
-		if body, err = content(m); err == nil {
+		if body, err = Content(m); err == nil {
 			body, err = plainText(body)
 		}
 	}
@@ -54,14 +54,15 @@ func Map(m *segment.Message) (segment.Properties, error) {
 	if m.Encoding != segment.JMSMap {
 		return "", errors.New("not a map message")
 	}
-	body, err := content(m)
+	body, err := Content(m)
 	if err != nil {
 		return "", err
 	}
 	return DecodeProperties(body)
 }
 
-func content(m *segment.Message) ([]byte, error) {
+// Content returns a body without its compression.
+func Content(m *segment.Message) ([]byte, error) {
 	stream := m.Body
 	if !m.Compressed || len(stream) == 0 {
 		return stream, nil

@@ -150,14 +150,15 @@ func AppendProperties(b []byte, p segment.Properties) []byte {
 	start, count := len(b), uint32(0)
 	b = append(b, 0, 0, 0, 0)
 	for name, v := range p.All() {
-		b = appendValue(AppendShortText(b, name), v)
+		b = AppendValue(AppendShortText(b, name), v)
 		count++
 	}
 	binary.BigEndian.PutUint32(b[start:], count)
 	return b
 }
 
-func appendValue(b []byte, v segment.Value) []byte {
+// AppendValue appends a value after the tag of its type.
+func AppendValue(b []byte, v segment.Value) []byte {
 	be := binary.BigEndian
 	switch v.Type {
 	case segment.Bool:

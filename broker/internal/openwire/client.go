@@ -1,12 +1,10 @@
 package openwire
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"sync"
-	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
@@ -19,8 +17,8 @@ type client struct {
 	id                         ref
 	clientID                   string
 	faultTolerant, reconnected bool
-	authenticated              bool          // the broker lets nobody in unchecked
-	finished                   chan struct{} // closed after the last output
+	authenticated              bool            // the broker lets nobody in unchecked
+	finished                   <-chan struct{} // closed after the last output
 
 	consumers    registry[consumer]
 	producers    registry[producer]
@@ -35,14 +33,13 @@ func newClient(s *session.Session, info *connectionInfo) *client {
 	return &client{
 		session: s, id: info.connection, clientID: info.clientID,
 		faultTolerant: info.faultTolerant, reconnected: info.reconnected,
-		finished:     make(chan struct{}),
 		transactions: map[ref]*session.Tx{},
 		replay:       replay{restoring: info.reconnected, begun: map[ref]*replayed{}},
 		producerIDs:  map[ref]string{},
 	}
 }
 
-func (c *connection) logIn(ctx context.Context, info *connectionInfo) error {
+func (c *connection) logIn(info *connectionInfo) error {
 	r := &reply{header: info.header}
 	switch {
 	case c.client != nil && c.client.id == info.connection: // failover both restores and repeats an unanswered request
@@ -51,14 +48,14 @@ func (c *connection) logIn(ctx context.Context, info *connectionInfo) error {
 	case info.connection.kind != codeConnectionID || info.connection.text == "":
 		r.err = link.Errorf(link.Invalid, "a login needs a connection id")
 	default:
-		r.err = c.connect(ctx, info)
+		r.err = c.connect(info)
 	}
 	refusal, refused := errors.AsType[*link.Error](r.err)
 	if r.err != nil && !refused || refused && refusal.Code == link.Unavailable && info.faultTolerant {
 		return errEnded // a failover client takes silence as a reason to try elsewhere
 	}
 	if refused {
-		c.options.Logger.Warn("refused an OpenWire login", "remote", c.options.Remote, "reason", refusal.Text)
+		c.Logger.Warn("refused an OpenWire login", "remote", c.Remote, "reason", refusal.Text)
 	}
 	c.respond(r)
 	if refused && (info.reconnected || refusal.Code == link.Unauthenticated) {
@@ -67,10 +64,8 @@ func (c *connection) logIn(ctx context.Context, info *connectionInfo) error {
 	return nil
 }
 
-func (c *connection) connect(ctx context.Context, info *connectionInfo) error {
-	if c.loginTimer != nil {
-		c.loginTimer.Stop() // the wait from here on is the broker's doing
-	}
+func (c *connection) connect(info *connectionInfo) error {
+	ctx := c.Context()
 	if c.former != nil {
 		select {
 		case <-c.former.finished:
@@ -78,26 +73,20 @@ func (c *connection) connect(ctx context.Context, info *connectionInfo) error {
 			return ctx.Err()
 		}
 	}
-	s := c.options.Hub.Open()
-	c.session.Store(s)
-	err := s.Connect(ctx, session.Login{
-		Protocol: "openwire", Remote: c.options.Remote,
-		User: info.user, Password: info.password, Certificate: c.options.Certificate,
+	s := c.Open()
+	err := c.Connect(ctx, session.Login{
+		Protocol: "openwire", User: info.user, Password: info.password,
 		ConnectionID: info.connection.text, ClientID: info.clientID,
 		FaultTolerant: info.faultTolerant, Reconnected: info.reconnected,
 	})
 	if err != nil {
 		s.Close(nil)
-		if c.loginTimer != nil {
-			c.loginTimer.Reset(time.Until(c.loginBy))
-		}
 		return err
 	}
-	c.liftLoginDeadline()
 	c.loginBytes = wire.MaxLoginBytes
 	c.client, c.former = newClient(s, info), nil
-	c.client.authenticated = !c.options.Hub.AdmitsAnybody()
-	go c.pump(c.client)
+	c.client.authenticated = !c.Hub.AdmitsAnybody()
+	c.client.finished = c.Pump((&outputs{connection: c, client: c.client}).write)
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package openwire
 
 import (
-	"context"
 	"fmt"
 	"time"
 
@@ -41,16 +40,16 @@ func (c *connection) offer() *wireFormatInfo {
 	b = segment.AppendProperty(b, optionSilence, long(maxSilence.Milliseconds()))
 	b = segment.AppendProperty(b, optionFirstCheck, long(maxFirstCheck.Milliseconds()))
 	b = segment.AppendProperty(b, "TcpNoDelayEnabled", yes)
-	b = segment.AppendProperty(b, "MaxFrameSize", long(int64(c.options.FrameLimit())))
+	b = segment.AppendProperty(b, "MaxFrameSize", long(int64(c.FrameLimit())))
 	b = segment.AppendProperty(b, "MaxFrameSizeEnabled", yes)
 	b = segment.AppendProperty(b, "ProviderName", segment.StringValue("WeirMQ"))
-	b = segment.AppendProperty(b, "ProviderVersion", segment.StringValue(c.options.Version))
+	b = segment.AppendProperty(b, "ProviderVersion", segment.StringValue(c.Version))
 	return &wireFormatInfo{version: newestVersion, options: jmsbody.AppendProperties(nil, segment.Properties(b))}
 }
 
-func (c *connection) negotiate(ctx context.Context) error {
+func (c *connection) negotiate() error {
 	c.write(c.offer())
-	frame, err := c.readFrame(ctx)
+	frame, err := c.readFrame()
 	if err != nil {
 		return err
 	}
@@ -81,13 +80,13 @@ func (c *connection) negotiate(ctx context.Context) error {
 	}
 	c.decoder.format, c.encoder.format = f, f
 	// XA takes connections with one broker id to share their open branches, which holds within an instance.
-	c.write(&brokerInfo{broker: ref{kind: codeBrokerID, text: "ID:" + c.options.Hub.Instance()}, name: c.options.BrokerName})
+	c.write(&brokerInfo{broker: ref{kind: codeBrokerID, text: "ID:" + c.Hub.Instance()}, name: c.BrokerName})
 
 	if c.silence = time.Duration(agreed(optionSilence, maxSilence.Milliseconds())) * time.Millisecond; c.silence > 0 {
 		c.checksBegin = time.Now().Add(time.Duration(agreed(optionFirstCheck, maxFirstCheck.Milliseconds())) * time.Millisecond)
 		beat := coder{format: f}
 		beat.encode(&keepAliveInfo{})
-		c.out.KeepAlive(max(c.silence/3, minKeepAlive), beat.buf, func() { c.abort(nil) })
+		c.KeepAlive(max(c.silence/3, minKeepAlive), beat.buf)
 	}
 	return nil
 }

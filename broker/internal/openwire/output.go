@@ -5,20 +5,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/convert"
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/segment"
 )
-
-// pump writes a login's outputs until its session ends, which may be after the connection has.
-func (c *connection) pump(k *client) {
-	defer close(k.finished)
-	out := outputs{connection: c, client: k}
-	for batch := k.session.Next(nil); len(batch) > 0; batch = k.session.Next(batch) {
-		out.write(batch)
-	}
-}
 
 // outputs turns a session's outputs into frames, in structs that it uses over and over.
 type outputs struct {
@@ -36,20 +28,20 @@ func (w *outputs) write(batch []session.Output) {
 		return
 	}
 	c := w.connection
-	c.begin()
 	now := time.Now().UnixMilli()
-	for i := 0; i < len(batch) && !w.stopped; i++ {
-		if o := &batch[i]; o.Consumer != nil {
-			w.deliver(o, now)
-		} else {
-			w.report(o)
+	c.writeBatch(func() {
+		for i := 0; i < len(batch) && !w.stopped; i++ {
+			if o := &batch[i]; o.Consumer != nil {
+				w.deliver(o, now)
+			} else {
+				w.report(o)
+			}
 		}
-	}
-	w.giveCredit()
-	c.flush()
+		w.giveCredit()
+	})
 	w.outgoing.release()
 	if w.stopped {
-		c.hangUp()
+		c.HangUp()
 		w.client.session.Close(nil)
 	}
 }
@@ -58,7 +50,7 @@ func (w *outputs) deliver(o *session.Output, now int64) {
 	d := &w.dispatch
 	*d = messageDispatch{consumer: o.Consumer.Owner.(*consumer).id}
 	if o.Message != nil {
-		m := w.outgoing.from(o.Message)
+		m := w.outgoing.from(convert.ToJMS(o.Message))
 		m.destination, m.original = destinationRef(o.Destination), destinationRef(o.Original())
 		m.messageID.tag, m.redeliveries, m.firstOfGroupHere, m.leftBroker = int64(o.Tag), int32(o.Deliveries), o.GroupFirst, now
 		if o.Message.Encoding == segment.Advisory {
@@ -127,8 +119,8 @@ func (g *outgoing) from(stored *segment.Message) *message {
 		expiration: stored.Expiration, timestamp: stored.Timestamp, priority: stored.Priority,
 		persistent: stored.Persistent, compressed: stored.Compressed, content: stored.Body,
 	}
-	if producer.value == unnumbered {
-		m.messageID.text = stored.ID.String()
+	if _, hasOwn := stored.Properties.Get(segment.OwnIDProperty); hasOwn || producer.value == unnumbered {
+		m.messageID.text = stored.JMSMessageID()
 	}
 	if g.scratch = g.scratch[:0]; stored.Properties != "" {
 		g.scratch = jmsbody.AppendProperties(g.scratch, stored.Properties)

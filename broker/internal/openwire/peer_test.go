@@ -53,7 +53,7 @@ func withPeer(t *testing.T, users *auth.Users, test func(*peer)) {
 		go p.readFrames()
 		go func() {
 			defer close(p.served)
-			Serve(t.Context(), server, wire.Options{
+			Protocol.Serve(t.Context(), server, wire.Options{
 				Hub: p.hub, Logger: slog.New(slog.NewTextHandler(&p.log, nil)), MaxFrameSize: frameLimit, Budget: wire.NewBudget(frameLimit),
 			})
 		}()

@@ -101,8 +101,9 @@ func (k *client) stored(sent *message, frameSize int) (*segment.Message, error) 
 		ID:          k.storedID(&sent.messageID),
 		Destination: sent.destination.destination(), Original: sent.original.destination(), ReplyTo: sent.replyTo.destination(),
 		CorrelationID: sent.correlationID, Type: sent.jmsType, GroupID: sent.groupID, GroupSequence: sent.groupSequence,
-		Properties: properties,
-		Timestamp:  sent.timestamp, Expiration: sent.expiration,
+		Properties: properties.Without(segment.OwnIDProperty), // a message that is sent on has a new id
+
+		Timestamp: sent.timestamp, Expiration: sent.expiration,
 		Priority: uint8(max(0, min(int8(sent.priority), maxPriority))), Persistent: sent.persistent,
 		Encoding: encodings[sent.kind-codeEmptyMessage], Compressed: sent.compressed,
 	}

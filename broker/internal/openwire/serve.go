@@ -10,105 +10,75 @@
 package openwire
 
 import (
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
-	"sync/atomic"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/wire"
 )
 
+// Protocol is OpenWire.
+var Protocol = &wire.Protocol{
+	Name: "openwire", Converse: converse,
+	Recognizes: func(opening []byte) bool { return opening[4] == codeWireFormatInfo && string(opening[5:]) == "Act" },
+}
+
 // connection is one socket. Unless noted, its fields belong to the reading goroutine.
 type connection struct {
-	options wire.Options
-	conn    net.Conn
-	abort   context.CancelCauseFunc
+	*wire.Conn
 
-	in      *wire.Reader
 	decoder coder
 	// These two are most of the traffic, so they are used over and over.
 	message message
 	ack     messageAck
 
-	out     *wire.Writer
-	encoder coder // belongs to whoever has begun a batch
+	encoder coder // belongs to whoever is writing
 
 	silence     time.Duration // that ends the connection; 0 for none
 	checksBegin time.Time
+	loginBytes  int // how many more may come before a login
 
-	loginTimer *time.Timer // nil once there is no deadline
-	loginBy    time.Time
-	loginBytes int // how many more may come before a login
-
-	client  *client // nil before a login, and between two
-	former  *client
-	session atomic.Pointer[session.Session] // the latest
-	ending  atomic.Bool
+	client *client // nil before a login, and between two
+	former *client
 }
 
 var (
 	// errEnded is an end that needs no line in the log.
-	errEnded        = errors.New("the connection has ended")
-	errLoginTimeout = fmt.Errorf("over the limit of %v before a login", wire.LoginTimeout)
-	errLoginBytes   = fmt.Errorf("over the limit of %d bytes before a login", wire.MaxLoginBytes)
+	errEnded      = errors.New("the connection has ended")
+	errLoginBytes = fmt.Errorf("over the limit of %d bytes before a login", wire.MaxLoginBytes)
 )
 
-// Serve speaks OpenWire on conn until the client leaves or ctx ends, and closes it.
-func Serve(ctx context.Context, conn net.Conn, options wire.Options) {
-	ctx, abort := context.WithCancelCause(ctx)
-	defer abort(nil)
-	defer conn.Close()
-	c := &connection{options: options, conn: conn, abort: abort, loginBytes: wire.MaxLoginBytes}
-	c.decoder.reading = true
-	c.in = wire.NewReader(conn, c.beforeWait)
-	defer c.in.Release()
-	c.out = wire.NewWriter(conn, c.closed)
-	context.AfterFunc(ctx, func() {
-		c.closeSession()
-		conn.Close()
-	})
-	c.loginBy = time.Now().Add(wire.LoginTimeout)
-	c.loginTimer = time.AfterFunc(wire.LoginTimeout, func() { abort(errLoginTimeout) })
-
-	err := c.converse(ctx)
-	c.liftLoginDeadline()
-	c.closeSession()
-	if errors.Is(context.Cause(ctx), errLoginTimeout) {
-		err = errLoginTimeout
-	} else if ctx.Err() != nil || c.ending.Load() {
-		err = errEnded
+func converse(conn *wire.Conn) {
+	c := &connection{Conn: conn, loginBytes: wire.MaxLoginBytes}
+	c.decoder.reading, c.BeforeWait = true, c.allowForFirstCheck
+	err := c.read()
+	if errors.Is(err, errEnded) || c.Context().Err() != nil || c.HungUp() {
+		return
 	}
-	if !errors.Is(err, errEnded) {
-		options.Logger.Warn("closing an OpenWire connection", "remote", options.Remote, "reason", err.Error())
-		c.ending.Store(true)
-		if c.encoder.version > 0 {
-			c.write(&connectionError{exception: exception{"java.io.IOException", err.Error()}})
-		}
+	c.Logger.Warn("closing an OpenWire connection", "remote", c.Remote, "reason", err.Error())
+	if c.client != nil {
+		c.client.session.Close(nil)
 	}
-	c.hangUp()
-	c.in.SetIdleTimeout(0)
-	_, _ = io.Copy(io.Discard, conn) // until the client has read the last frames and closes, or its time is up
+	if c.encoder.version > 0 {
+		c.write(&connectionError{exception: exception{"java.io.IOException", err.Error()}})
+	}
 }
 
-func (c *connection) converse(ctx context.Context) error {
-	if err := c.negotiate(ctx); err != nil {
+func (c *connection) read() error {
+	if err := c.negotiate(); err != nil {
 		return err
 	}
-	if c.options.Hub.AdmitsAnybody() {
+	if c.Hub.AdmitsAnybody() {
 		// The client logs in only when the application first uses it, and a deadline would keep nobody out.
-		c.liftLoginDeadline()
+		c.LiftLoginDeadline()
 	}
-	for !c.ending.Load() {
-		frame, err := c.readFrame(ctx)
+	for !c.HungUp() {
+		frame, err := c.readFrame()
 		if err == nil {
-			err = c.handle(ctx, frame)
+			err = c.handle(frame)
 		}
 		if err != nil {
 			return err
@@ -117,36 +87,10 @@ func (c *connection) converse(ctx context.Context) error {
 	return errEnded
 }
 
-func (c *connection) liftLoginDeadline() {
-	if c.loginTimer != nil {
-		c.loginTimer.Stop()
-		c.loginTimer = nil
-	}
-}
-
-func (c *connection) closed() bool {
-	s := c.session.Load()
-	return c.ending.Load() || s != nil && s.Closed()
-}
-
-func (c *connection) closeSession() {
-	if s := c.session.Load(); s != nil {
-		s.Close(nil)
-	}
-}
-
-func (c *connection) hangUp() {
-	c.ending.Store(true)
-	c.out.HangUp()
-}
-
-func (c *connection) beforeWait() {
-	if c.client != nil {
-		c.client.session.Flush()
-	}
+func (c *connection) allowForFirstCheck() {
 	if !c.checksBegin.IsZero() {
 		grace := max(0, time.Until(c.checksBegin))
-		if c.in.SetIdleTimeout(c.silence + grace); grace == 0 {
+		if c.In.SetIdleTimeout(c.silence + grace); grace == 0 {
 			c.checksBegin = time.Time{}
 		}
 	}
@@ -156,13 +100,13 @@ func (c *connection) beforeWait() {
 const maxBuffered = wire.BufferSize - 4
 
 // readFrame returns a frame from its type on. It is valid until the next call.
-func (c *connection) readFrame(ctx context.Context) ([]byte, error) {
-	prefix, err := c.in.Peek(4)
+func (c *connection) readFrame() ([]byte, error) {
+	prefix, err := c.In.Peek(4)
 	if err != nil {
-		return nil, c.explain(err, len(c.in.Buffered()) > 0)
+		return nil, c.explain(err, len(c.In.Buffered()) > 0)
 	}
 	size := int(int32(binary.BigEndian.Uint32(prefix)))
-	switch limit := c.options.FrameLimit(); {
+	switch limit := c.FrameLimit(); {
 	case c.decoder.version == 0 && (size < 1 || size > wire.MaxLoginBytes):
 		return nil, errNotOpenWire
 	case size < 1:
@@ -172,12 +116,12 @@ func (c *connection) readFrame(ctx context.Context) ([]byte, error) {
 	case c.client == nil && size > c.loginBytes:
 		return nil, errLoginBytes
 	}
-	c.in.Discard(4)
+	c.In.Discard(4)
 	var frame []byte
 	if size > maxBuffered {
-		frame, err = c.options.Budget.Read(ctx, c.conn, c.in, size)
-	} else if frame, err = c.in.Peek(size); err == nil {
-		c.in.Discard(size)
+		frame, err = c.ReadLarge(size)
+	} else if frame, err = c.In.Peek(size); err == nil {
+		c.In.Discard(size)
 	}
 	if err != nil {
 		return nil, c.explain(err, true)
@@ -190,7 +134,7 @@ func (c *connection) readFrame(ctx context.Context) ([]byte, error) {
 
 func (c *connection) explain(err error, inFrame bool) error {
 	switch {
-	case errors.Is(err, wire.ErrStalled):
+	case errors.Is(err, wire.ErrStalled), errors.Is(err, wire.ErrLoginTimeout):
 		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("the client was silent for %v (wireFormat.maxInactivityDuration)", c.silence)
@@ -206,7 +150,7 @@ type command interface {
 	head() header
 }
 
-func (c *connection) handle(ctx context.Context, frame []byte) error {
+func (c *connection) handle(frame []byte) error {
 	var cmd command
 	switch code := frame[0]; {
 	case code == 0:
@@ -236,7 +180,7 @@ func (c *connection) handle(ctx context.Context, frame []byte) error {
 	case *brokerInfo:
 		return errors.New("another broker tried to connect, and networks of brokers are not supported")
 	case *connectionInfo:
-		return c.logIn(ctx, cmd)
+		return c.logIn(cmd)
 	case *connectionControl:
 		c.respond(&reply{header: cmd.header})
 	case *removeInfo:
@@ -259,26 +203,22 @@ func (c *connection) respond(r *reply) {
 	}
 }
 
-func (c *connection) write(o object) {
-	c.begin()
-	c.add(o)
-	c.flush()
-}
-
-func (c *connection) begin() { c.encoder.buf = c.out.Begin() }
+func (c *connection) write(o object) { c.writeBatch(func() { c.add(o) }) }
 
 func (c *connection) add(o object) {
 	e := &c.encoder
 	if e.encode(o); e.large != nil {
 		tail := string(e.buf[e.largeAt:])
-		e.buf, e.large = append(c.out.AppendBody(e.buf[:e.largeAt], e.large), tail...), nil
+		e.buf, e.large = append(c.AppendBody(e.buf[:e.largeAt], e.large), tail...), nil
 	}
 }
 
-func (c *connection) flush() {
-	batch := c.encoder.buf
-	c.encoder.buf = nil
-	if err := c.out.Flush(batch); err != nil {
-		c.abort(nil)
-	}
+// writeBatch writes the objects that fill adds.
+func (c *connection) writeBatch(fill func()) {
+	c.Write(func(b []byte) []byte {
+		c.encoder.buf = b
+		fill()
+		b, c.encoder.buf = c.encoder.buf, nil
+		return b
+	})
 }

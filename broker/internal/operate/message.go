@@ -52,7 +52,7 @@ type Message struct {
 var encodingNames = []string{
 	segment.Text: "text", segment.Bytes: "bytes", segment.Advisory: "advisory",
 	segment.JMSEmpty: "jms-empty", segment.JMSText: "jms-text", segment.JMSBytes: "jms-bytes", segment.JMSMap: "jms-map",
-	segment.JMSStream: "jms-stream", segment.JMSObject: "jms-object", segment.JMSBlob: "jms-blob",
+	segment.JMSStream: "jms-stream", segment.JMSObject: "jms-object", segment.JMSBlob: "jms-blob", segment.AMQP: "amqp",
 }
 
 // Describe returns a message with its body as it is stored, which it shares.
@@ -134,7 +134,7 @@ func (d *Message) decodeBody(m *segment.Message) (err error) {
 	default:
 		m.Body = []byte(d.Body)
 	}
-	if m.Compressed && m.Encoding <= segment.Advisory {
+	if m.Compressed && (m.Encoding <= segment.Advisory || m.Encoding == segment.AMQP) {
 		return errors.New("only a body in a JMS encoding can be compressed")
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/weirmq/weirmq/broker/internal/convert"
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/segment"
@@ -129,13 +130,18 @@ func (e *encoder) appendBrowseEnd(b []byte, s *subscription) []byte {
 
 // appendMessageHead appends a MESSAGE up to its body, which it returns.
 func (e *encoder) appendMessageHead(b []byte, s *subscription, o *session.Output) (head, body []byte) {
-	m := o.Message
+	m := convert.ToJMS(o.Message)
 	if e.opening.stale(origin{o.Destination, m.ID.Producer}) {
 		text := e.appendDestination(append(e.opening.text, "MESSAGE\n"...), "destination:", o.Destination)
 		text = appendEscaped(append(text, "message-id:"...), m.ID.Producer, escapes[e.version])
 		e.opening.text = appendEscaped(text, ":", escapes[e.version])
 	}
-	b = appendNumber(append(b, e.opening.text...), "", m.ID.Sequence)
+	// Before 1.2 a client acknowledges by this header, so there it must be unique.
+	if own, _ := m.Properties.Get(segment.OwnIDProperty); own.Text != "" && (s.mode == ackAuto || e.version == v12) {
+		b = e.appendHeader(e.appendDestination(b, "MESSAGE\ndestination:", o.Destination), "message-id:", own.Text)
+	} else {
+		b = appendNumber(append(b, e.opening.text...), "", m.ID.Sequence)
+	}
 	b = e.appendIfSet(b, "subscription:", s.id)
 	if s.mode != ackAuto && e.version == v12 {
 		b = append(appendAckID(append(b, "ack:"...), s, o.Tag), '\n')
@@ -167,7 +173,7 @@ func (e *encoder) appendMessageHead(b []byte, s *subscription, o *session.Output
 	if err != nil {
 		// The message is already on its way out of the queue, so the consumer gets what there is.
 		body, text = m.Body, false
-		b = e.appendHeader(b, "transformation-error:", err.Error())
+		b = e.appendHeader(b, convert.ErrorProperty+":", err.Error())
 	}
 	for name, value := range m.Properties.All() {
 		if name == "content-length" {

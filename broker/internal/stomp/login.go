@@ -27,12 +27,7 @@ var errNoCommonVersion = loginError{errors.New("no common protocol version: the 
 // logIn reads frames up to a CONNECT, and answers that. With an error it returns the frame at fault.
 func (c *connection) logIn(ctx context.Context) (*frame, error) {
 	p := &c.parser
-	p.limit, p.limitName = min(wire.MaxLoginBytes, c.options.FrameLimit()), "bytes before the login"
-	if err := c.conn.SetReadDeadline(time.Now().Add(wire.LoginTimeout)); err != nil {
-		return nil, err
-	}
-	// A client that does not read cannot hold the connection by a blocked write either.
-	defer time.AfterFunc(wire.LoginTimeout+waitAfterFault, c.abort).Stop()
+	p.limit, p.limitName = min(wire.MaxLoginBytes, c.FrameLimit()), "bytes before the login"
 	for {
 		f, err := p.next(ctx)
 		if err == nil && p.consumed > wire.MaxLoginBytes {
@@ -47,10 +42,7 @@ func (c *connection) logIn(ctx context.Context) (*frame, error) {
 		case "DISCONNECT":
 			return f, errDisconnected
 		case "SEND", "SUBSCRIBE", "UNSUBSCRIBE", "ACK", "NACK", "BEGIN", "COMMIT", "ABORT":
-			early := refuse(f, errors.New("not connected: the first frame must be CONNECT"))
-			if err := c.out.Flush(c.encoder.appendRefusal(c.out.Begin(), early)); err != nil {
-				return f, err
-			}
+			c.writeRefusal(refuse(f, errors.New("not connected: the first frame must be CONNECT")))
 		default:
 			return f, unknownCommand(f)
 		}
@@ -71,33 +63,24 @@ func (c *connection) connect(ctx context.Context, f *frame) error {
 	if err != nil {
 		return err
 	}
-	login := session.Login{
-		Protocol: "stomp", Remote: c.options.Remote, Certificate: c.options.Certificate,
-		User: f.text("login"), Password: f.text("passcode"), ClientID: f.text("client-id"),
-	}
-	waiting, cancel := context.WithTimeout(ctx, wire.LoginTimeout)
-	defer cancel()
-	switch err := c.session.Connect(waiting, login); {
+	login := session.Login{Protocol: "stomp", User: f.text("login"), Password: f.text("passcode"), ClientID: f.text("client-id")}
+	switch err := c.Admit(login); {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, context.DeadlineExceeded):
-		return loginError{fmt.Errorf("the broker could not admit the connection within %v; connect again", wire.LoginTimeout)}
 	case err != nil:
 		return loginError{err}
 	}
 	c.hasClientID = login.ClientID != ""
 	c.lastID.Producer = c.session.ID() + ":-1:1"
-	if err := c.out.Flush(c.appendConnected(c.out.Begin(), f, v, fmt.Sprintf("%d,%d", wants, sends))); err != nil {
-		return err
-	}
+	c.Write(func(b []byte) []byte { return c.appendConnected(b, f, v, fmt.Sprintf("%d,%d", wants, sends)) })
 
 	c.encoder.version, c.parser.version = v, v
-	c.parser.limit, c.parser.limitName = c.options.FrameLimit(), "bytes in a frame (maxFrameSize)"
+	c.parser.limit, c.parser.limitName = c.FrameLimit(), "bytes in a frame (maxFrameSize)"
 	// ActiveMQ looks once in each period, and so puts up with as much as two.
-	c.silence = time.Duration(min(2*max(c.options.HeartBeatGrace, 1)*float64(sends), 1<<40)) * time.Millisecond
+	c.silence = time.Duration(min(2*max(c.HeartBeatGrace, 1)*float64(sends), 1<<40)) * time.Millisecond
 	c.parser.in.SetIdleTimeout(c.silence)
 	if wants > 0 {
-		c.out.KeepAlive(time.Duration(wants)*time.Millisecond, heartBeat, c.abort)
+		c.KeepAlive(time.Duration(wants)*time.Millisecond, heartBeat)
 	}
 	return nil
 }
@@ -106,7 +89,7 @@ func (c *connection) connect(ctx context.Context, f *frame) error {
 func (c *connection) appendConnected(b []byte, f *frame, v version, beats string) []byte {
 	e := &c.encoder
 	b = append(b, "CONNECTED\n"...)
-	b = e.appendHeader(b, "server:", "WeirMQ/"+c.options.Version)
+	b = e.appendHeader(b, "server:", "WeirMQ/"+c.Version)
 	b = e.appendHeader(b, "version:", versionNames[v])
 	b = e.appendHeader(b, "heart-beat:", beats)
 	if c.hasClientID {

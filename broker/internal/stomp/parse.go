@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"net"
 	"strconv"
 
 	"github.com/weirmq/weirmq/broker/internal/wire"
@@ -18,7 +17,6 @@ const (
 
 // parser reads frames. One that lies whole in the buffer is parsed there, and only its body is copied.
 type parser struct {
-	conn    net.Conn
 	in      *wire.Reader
 	budget  *wire.Budget
 	version version
@@ -178,7 +176,7 @@ func (p *parser) awaitBody(ctx context.Context, length, limit int) (body []byte,
 	case length < 0:
 		body, err = p.awaitText(ctx, limit)
 	case length > wire.BufferSize:
-		body, err = p.budget.Read(ctx, p.conn, p.in, length)
+		body, err = p.budget.Read(ctx, p.in.Socket(), p.in, length)
 	default:
 		body, err = p.in.Peek(length)
 		body = bytes.Clone(body)

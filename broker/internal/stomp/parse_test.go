@@ -36,7 +36,7 @@ func (s *script) Read(p []byte) (int, error) {
 
 func newParser(conn *script, v version) parser {
 	return parser{
-		conn: conn, in: wire.NewReader(conn, func() {}), budget: wire.NewBudget(1 << 20),
+		in: wire.NewReader(conn, func() {}), budget: wire.NewBudget(1 << 20),
 		version: v, limit: 200_000, limitName: "bytes in a frame",
 	}
 }

@@ -75,7 +75,7 @@ func (c *connection) setHeader(m *segment.Message, f *frame, h header) (err erro
 		return errors.New("a header has no name")
 	case "destination", "receipt", "transaction":
 	case "message-id", "subscription", "redelivered", "ack", "original-destination",
-		"JMSMessageID", "JMSDestination", "JMSRedelivered", "JMSXDeliveryCount", "JMSXUserID":
+		"JMSMessageID", "JMSDestination", "JMSRedelivered", "JMSXDeliveryCount", "JMSXUserID", segment.OwnIDProperty:
 		// Only the broker may say these.
 	case "persistent", "JMSDeliveryMode":
 		value := strings.TrimSpace(view(h.value))

@@ -6,11 +6,10 @@
 package stomp
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"time"
 
@@ -19,31 +18,22 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// How long answers to earlier frames are waited for, once the client has closed its side or is being dropped.
-const (
-	waitAfterEOF   = 30 * time.Second
-	waitAfterFault = 3 * time.Second
-)
-
-// Serve serves one connection until it or the context ends, and closes it.
-func Serve(ctx context.Context, conn net.Conn, options wire.Options) {
-	serve(ctx, conn, options, false)
-}
-
-// ServeFramed is Serve with one frame in each Write, as WebSocket clients expect.
-func ServeFramed(ctx context.Context, conn net.Conn, options wire.Options) {
-	serve(ctx, conn, options, true)
+// Protocol is STOMP.
+var Protocol = &wire.Protocol{
+	Name: "stomp", Converse: converse,
+	Recognizes: func(opening []byte) bool {
+		return opening[0] == '\r' || opening[0] == '\n' || bytes.HasPrefix(opening, []byte("CONNECT")) || bytes.HasPrefix(opening, []byte("STOMP"))
+	},
+	Subprotocols: []string{"v12.stomp", "v11.stomp", "v10.stomp", "stomp"}, Text: true,
+	Refusal: func(reason string) string { return "ERROR\nmessage:" + reason + "\n\n\x00" },
 }
 
 // connection is one client. Its fields belong to the reading goroutine, apart
 // from those that are fixed at the login and those that have a lock.
 type connection struct {
-	options wire.Options
-	conn    net.Conn
-	framed  bool
+	*wire.Conn
 	session *session.Session
 	parser  parser
-	out     *wire.Writer
 
 	encoder       encoder
 	temporaries   temporaries
@@ -58,32 +48,19 @@ type connection struct {
 	properties  []byte // scratch
 }
 
-func serve(ctx context.Context, conn net.Conn, options wire.Options, framed bool) {
-	c := &connection{options: options, conn: conn, framed: framed, session: options.Hub.Open()}
-	c.parser = parser{conn: conn, in: wire.NewReader(conn, c.session.Flush), budget: options.Budget}
-	c.out = wire.NewWriter(conn, c.session.Closed)
+func converse(conn *wire.Conn) {
+	c := &connection{Conn: conn, session: conn.Open(), parser: parser{in: conn.In, budget: conn.Budget}}
 	c.encoder.temporaries = &c.temporaries
-	defer c.abort()
-	defer context.AfterFunc(ctx, c.abort)()
-
-	written := make(chan struct{})
-	last, err := c.logIn(ctx)
+	last, err := c.logIn(c.Context())
 	if err == nil {
-		go func() {
-			defer close(written)
-			c.write()
-		}()
-		last, err = c.read(ctx)
-	} else {
-		close(written)
+		c.Pump(c.write)
+		last, err = c.read(c.Context())
 	}
-	c.session.Close(nil)
-	c.finish(ctx, written, c.farewell(last, err))
-}
-
-func (c *connection) abort() {
-	c.session.Close(nil)
-	c.conn.Close()
+	farewell := c.farewell(last, err)
+	c.parser.forget()
+	if c.Finish(farewell != nil); farewell != nil {
+		c.writeRefusal(farewell)
+	}
 }
 
 // errDisconnected ends the reading when the client has said goodbye.
@@ -130,59 +107,25 @@ func (c *connection) read(ctx context.Context) (*frame, error) {
 // farewell returns what to tell a client whose reading ended with this error, if anything.
 func (c *connection) farewell(last *frame, err error) *refusal {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		switch {
-		case c.silence > 0:
-			err = malformed(fmt.Sprintf("no frame or heart-beat came for %v", c.silence))
-		case c.parser.consumed == 0 && len(c.parser.head) == 0:
-			return nil // a probe
-		default:
-			err = malformed(fmt.Sprintf("over the limit of %v before the login", wire.LoginTimeout))
-		}
+		err = malformed(fmt.Sprintf("no frame or heart-beat came for %v", c.silence))
+	} else if errors.Is(err, wire.ErrLoginTimeout) && (c.parser.consumed > 0 || len(c.parser.head) > 0) { // or it is a probe
+		err = loginError{err}
 	}
 	_, isMalformed := errors.AsType[malformed](err)
 	_, isLogin := errors.AsType[loginError](err)
 	if !isMalformed && !isLogin && !errors.Is(err, wire.ErrStalled) {
 		return nil
 	}
-	c.options.Logger.Warn("closing a STOMP connection", "remote", c.options.Remote, "reason", err.Error())
+	c.Logger.Warn("closing a STOMP connection", "remote", c.Remote, "reason", err.Error())
 	return refuse(last, err)
-}
-
-// finish lets the answers to earlier frames out, then the farewell if there is one, and hangs up.
-func (c *connection) finish(ctx context.Context, written <-chan struct{}, farewell *refusal) {
-	c.parser.forget()
-	c.parser.in.Release()
-	c.parser.in.SetIdleTimeout(0)
-	patience, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	gone := make(chan struct{})
-	go func() {
-		defer close(gone)
-		_, _ = io.Copy(io.Discard, c.conn) // an error means gone, just as the end does
-		defer time.AfterFunc(waitAfterEOF, giveUp).Stop()
-		<-patience.Done()
-	}()
-	if farewell != nil {
-		defer time.AfterFunc(waitAfterFault, giveUp).Stop()
-	}
-	select {
-	case <-written:
-	case <-patience.Done():
-	}
-	giveUp()
-	if farewell != nil {
-		_ = c.out.Flush(c.encoder.appendRefusal(c.out.Begin(), farewell)) // nobody is left to tell
-	}
-	c.out.HangUp()
-	<-gone
 }
 
 // ignore reports, once in a connection, something that ActiveMQ would drop without a word.
 func (c *connection) ignore(setting, value string) {
 	if !c.warned {
 		c.warned = true
-		c.options.Logger.Warn("ignoring an unknown or invalid setting of a STOMP subscription",
-			"remote", c.options.Remote, "setting", clip(setting), "value", clip(value))
+		c.Logger.Warn("ignoring an unknown or invalid setting of a STOMP subscription",
+			"remote", c.Remote, "setting", clip(setting), "value", clip(value))
 	}
 }
 

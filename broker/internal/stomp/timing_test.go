@@ -43,7 +43,7 @@ func piped(t *testing.T, log *bytes.Buffer) (c *client, release, finish func()) 
 	served := make(chan struct{})
 	go func() {
 		defer close(served)
-		stomp.ServeFramed(t.Context(), server, wire.Options{Hub: hub, Logger: slog.New(slog.NewTextHandler(log, nil)), Budget: wire.NewBudget(1 << 20)})
+		stomp.Protocol.Serve(t.Context(), server, wire.Options{Framed: true, Hub: hub, Logger: slog.New(slog.NewTextHandler(log, nil)), Budget: wire.NewBudget(1 << 20)})
 	}()
 	return &client{t, conn, bufio.NewReader(conn)}, func() { close(released) }, func() {
 		conn.Close()
@@ -89,7 +89,7 @@ func TestClientHeldByFlowControlIsNotTakenForSilent(t *testing.T) {
 	})
 }
 
-func TestServeFramedWritesOneFrameAtATime(t *testing.T) {
+func TestAFramedConnectionWritesOneFrameAtATime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		c, _, finish := piped(t, new(bytes.Buffer))
 		defer finish()
@@ -112,7 +112,7 @@ func TestWhatIsLoggedBeforeALogin(t *testing.T) {
 	}{
 		{"", 0, ""},
 		{"", wire.LoginTimeout, ""},
-		{"CONNECT\npasscode:secret", wire.LoginTimeout, "over the limit of 30s before the login"},
+		{"CONNECT\npasscode:secret", wire.LoginTimeout, "over the limit of 30s before a login"},
 		{"CONNECT\npasscode secret\n\n\x00", 0, "no colon"},
 		{"passcode:secret\n\n\x00", 0, "unknown STOMP command"},
 	} {

@@ -2,9 +2,6 @@ package stomp
 
 import "github.com/weirmq/weirmq/broker/internal/session"
 
-// keptOutputs is the largest batch that is kept once traffic has thinned out.
-const keptOutputs = 16
-
 // receipt is the reply to a frame that asked for one.
 type receipt struct {
 	id     []byte
@@ -34,31 +31,17 @@ func (r *refusal) Size() int { return session.SizeOf(r.receipt) + len(r.err.Erro
 
 func refuse(f *frame, err error) *refusal { return &refusal{receiptFor(f), err} }
 
-// write passes the session's outputs to the client until the session ends.
-func (c *connection) write() {
-	var batch []session.Output
-	for {
-		if batch = c.session.Next(batch); len(batch) == 0 {
-			return
-		}
-		b := c.out.Begin()
+func (c *connection) writeRefusal(r *refusal) {
+	c.Write(func(b []byte) []byte { return c.encoder.appendRefusal(b, r) })
+}
+
+func (c *connection) write(batch []session.Output) {
+	c.Write(func(b []byte) []byte {
 		for i := range batch {
-			if b = c.appendOutput(b, &batch[i]); c.framed {
-				_ = c.out.Flush(b) // the last Flush reports the same error
-				b = c.out.Begin()
-			}
+			b = c.EndFrame(c.appendOutput(b, &batch[i]))
 		}
-		if c.out.Flush(b) != nil {
-			c.abort()
-			return
-		}
-		if batch[len(batch)-1].Fatal {
-			c.out.HangUp()
-		}
-		if len(batch) == 1 && cap(batch) > keptOutputs {
-			batch = nil
-		}
-	}
+		return b
+	})
 }
 
 func (c *connection) appendOutput(b []byte, o *session.Output) []byte {
@@ -92,10 +75,5 @@ func (c *connection) appendDelivery(b []byte, s *subscription, o *session.Output
 		return c.encoder.appendBrowseEnd(b, s)
 	}
 	b, body := c.encoder.appendMessageHead(b, s, o)
-	if c.framed {
-		b = append(b, body...)
-	} else {
-		b = c.out.AppendBody(b, body)
-	}
-	return append(b, frameEnd...)
+	return append(c.AppendBody(b, body), frameEnd...)
 }

@@ -1,7 +1,9 @@
 package wire
 
 import (
+	"errors"
 	"net"
+	"os"
 	"sync"
 	"time"
 )
@@ -21,6 +23,7 @@ type Reader struct {
 	conn       net.Conn
 	beforeWait func()
 	timeout    time.Duration
+	loginBy    time.Time // zero once there is no such deadline
 
 	unread   []byte // its capacity reaches to the end of small or borrowed
 	small    []byte
@@ -40,6 +43,9 @@ func (r *Reader) SetIdleTimeout(timeout time.Duration) {
 	r.timeout = timeout
 	_ = r.conn.SetReadDeadline(time.Time{}) // a broken connection fails the next read
 }
+
+// Socket returns the connection that is read.
+func (r *Reader) Socket() net.Conn { return r.conn }
 
 // Buffered returns the input that is at hand. It is valid until the next Fill, Peek or Read.
 func (r *Reader) Buffered() []byte { return r.unread }
@@ -110,10 +116,20 @@ func (r *Reader) giveBack() {
 
 func (r *Reader) wait(p []byte) (int, error) {
 	r.beforeWait()
+	deadline, isLogin := r.loginBy, !r.loginBy.IsZero()
 	if r.timeout > 0 {
-		if err := r.conn.SetReadDeadline(time.Now().Add(r.timeout)); err != nil {
+		if idle := time.Now().Add(r.timeout); !isLogin || idle.Before(deadline) {
+			deadline, isLogin = idle, false
+		}
+	}
+	if !deadline.IsZero() {
+		if err := r.conn.SetReadDeadline(deadline); err != nil {
 			return 0, err
 		}
 	}
-	return r.conn.Read(p)
+	n, err := r.conn.Read(p)
+	if isLogin && errors.Is(err, os.ErrDeadlineExceeded) {
+		err = ErrLoginTimeout
+	}
+	return n, err
 }

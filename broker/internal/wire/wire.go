@@ -1,13 +1,15 @@
-// Package wire is what the client protocols share: their options, a buffered
-// reader and writer that cost little while idle, and the instance's allowance
-// for large frames that are still arriving.
+// Package wire is what a client protocol plugs into: a connection with its login
+// deadline, write pump and hang-up, buffers that cost little while idle, and the
+// instance's allowance for large frames that are still arriving.
 package wire
 
 import (
 	"crypto/x509"
+	"fmt"
 	"log/slog"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/session"
 )
 
@@ -18,6 +20,9 @@ const (
 	LoginTimeout  = 30 * time.Second
 	MaxLoginBytes = 64 << 10
 )
+
+// ErrLoginTimeout is what reading fails with when the client has taken too long to log in.
+var ErrLoginTimeout = fmt.Errorf("over the limit of %v before a login", LoginTimeout)
 
 // Options is what a protocol needs in order to serve one connection.
 type Options struct {
@@ -30,6 +35,10 @@ type Options struct {
 	Budget         *Budget
 	Certificate    *x509.Certificate // the client's, verified, or nil
 	Remote         string
+	// Connector has the settings that are particular to a protocol.
+	Connector config.Connector
+	// Framed says that each write is a message, as over WebSocket.
+	Framed bool
 }
 
 // FrameLimit returns the size of the largest frame that a client may send.

@@ -19,64 +19,36 @@ const (
 
 var batches = sync.Pool{New: func() any { return new([]byte) }}
 
-// Writer writes a connection's output in batches, and holds no buffer between
-// them. A client may read as slowly as it likes while its session is open.
-//
-//	b := w.Begin()
-//	b = append(b, head...)
-//	b = w.AppendBody(b, body)
-//	err := w.Flush(b)
-type Writer struct {
-	conn   net.Conn
+// writer writes a connection's output in batches, and holds no buffer between them.
+type writer struct {
+	conn net.Conn
+	// closed is called from another goroutine. While it reports true, a write that stands still closes the connection.
 	closed func() bool
+	after  func(time.Duration, func()) *time.Timer
 
-	mu        sync.Mutex // held from Begin to Flush
-	batch     *[]byte
+	mu        sync.Mutex // held for a batch or a beat
 	err       error
 	lastWrite time.Time
 
-	keepAlive atomic.Pointer[time.Timer]
-	progress  atomic.Uint64 // odd during a write
-	watched   atomic.Bool
+	beats    atomic.Pointer[time.Timer]
+	progress atomic.Uint64 // odd during a write
+	watched  atomic.Bool
 }
 
-// NewWriter returns a writer that closes the connection if a write stands
-// still while closed, which is called from another goroutine, reports true.
-func NewWriter(conn net.Conn, closed func() bool) *Writer {
-	return &Writer{conn: conn, closed: closed}
-}
-
-// Begin starts a batch and returns an empty buffer to append it to. Flush must follow.
-func (w *Writer) Begin() []byte {
+// batch writes what fill appends. Once a write has failed, every batch fails.
+func (w *writer) batch(fill func([]byte) []byte) error {
 	w.mu.Lock()
-	w.batch = batches.Get().(*[]byte)
-	return (*w.batch)[:0]
-}
-
-// AppendBody is append, except that it writes a large body from where it lies,
-// after what b holds. Offsets into b are then no longer valid.
-func (w *Writer) AppendBody(b, body []byte) []byte {
-	if len(body) <= maxCopiedBody {
-		return append(b, body...)
-	}
-	w.write(b)
-	w.write(body)
-	return b[:0]
-}
-
-// Flush writes b and ends the batch. Once a write has failed, every Flush fails.
-func (w *Writer) Flush(b []byte) error {
 	defer w.mu.Unlock()
-	w.write(b)
-	if cap(b) <= maxPooledBuffer {
-		*w.batch = b
+	pooled := batches.Get().(*[]byte)
+	b := fill((*pooled)[:0])
+	if w.write(b); cap(b) <= maxPooledBuffer {
+		*pooled = b
 	}
-	batches.Put(w.batch)
-	w.batch = nil
+	batches.Put(pooled)
 	return w.err
 }
 
-func (w *Writer) write(b []byte) {
+func (w *writer) write(b []byte) {
 	if w.err != nil || len(b) == 0 {
 		return
 	}
@@ -90,8 +62,8 @@ func (w *Writer) write(b []byte) {
 
 // watch looks in on the write with this mark. It stands in for a write
 // deadline, which TLS and WebSocket connections do not survive.
-func (w *Writer) watch(mark uint64) {
-	time.AfterFunc(linger, func() {
+func (w *writer) watch(mark uint64) {
+	w.after(linger, func() {
 		if w.progress.Load() == mark && w.closed() {
 			w.conn.Close()
 			return
@@ -103,23 +75,23 @@ func (w *Writer) watch(mark uint64) {
 	})
 }
 
-// KeepAlive writes beat whenever the connection would otherwise be silent for
-// the interval, until HangUp. If that write fails, it calls failed.
-func (w *Writer) KeepAlive(interval time.Duration, beat []byte, failed func()) {
+// keepAlive writes beat whenever the connection would otherwise be silent for
+// the interval, until stopBeats. If that write fails, it calls failed.
+func (w *writer) keepAlive(interval time.Duration, beat []byte, failed func()) {
 	interval -= interval / 10 // early rather than late
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.keepAlive.Store(time.AfterFunc(interval, func() {
+	w.beats.Store(w.after(interval, func() {
 		if !w.beat(interval, beat) {
 			failed()
 		}
 	}))
 }
 
-func (w *Writer) beat(interval time.Duration, beat []byte) bool {
+func (w *writer) beat(interval time.Duration, beat []byte) bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	timer := w.keepAlive.Load()
+	timer := w.beats.Load()
 	if timer == nil {
 		return true
 	}
@@ -133,17 +105,17 @@ func (w *Writer) beat(interval time.Duration, beat []byte) bool {
 	return true
 }
 
-// HangUp ends the output, and closes the connection soon after. Meanwhile the
-// caller should go on reading: closing with input unread resets a connection,
-// which can cost the client the last frames.
-func (w *Writer) HangUp() {
-	if timer := w.keepAlive.Swap(nil); timer != nil {
+func (w *writer) stopBeats() {
+	if timer := w.beats.Swap(nil); timer != nil {
 		timer.Stop()
 	}
-	conn := w.conn
-	if half, ok := conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
-		time.AfterFunc(hangUpWait, func() { conn.Close() })
+}
+
+func (w *writer) hangUp() {
+	w.stopBeats()
+	if half, ok := w.conn.(interface{ CloseWrite() error }); ok && half.CloseWrite() == nil {
+		w.after(hangUpWait, func() { w.conn.Close() })
 	} else {
-		conn.Close()
+		w.conn.Close()
 	}
 }
