@@ -26,9 +26,12 @@ import org.apache.activemq.ActiveMQConnectionFactory;
  * that many milliseconds, which ends with one line of JSON.
  */
 public final class JmsLoad {
-  private enum Mode { ASYNC, TRANSACTED, SYNC }
+  /** With FORWARD, a transacted listener stands between async producers and the queue, and its commits are timed. */
+  private enum Mode { ASYNC, TRANSACTED, SYNC, FORWARD }
 
   private static final String QUEUE = "bench.jms";
+  private static final String INBOX = "bench.jms.in";
+  private static final int INBOX_DEPTH = 100;
   private static final int BATCH = 100;
   private static final long PATIENCE_NANOS = 30_000_000_000L;
 
@@ -49,7 +52,7 @@ public final class JmsLoad {
   private JmsLoad(String[] args, List<String> bodies) {
     mode = Mode.valueOf(args[1]);
     factory = new ActiveMQConnectionFactory(args[0]);
-    factory.setUseAsyncSend(mode == Mode.ASYNC);
+    factory.setUseAsyncSend(mode == Mode.ASYNC || mode == Mode.FORWARD);
     sent = new int[Integer.parseInt(args[2])];
     seen = new BitSet[sent.length];
     Arrays.setAll(seen, producer -> new BitSet());
@@ -72,15 +75,18 @@ public final class JmsLoad {
   private String round(long millis) throws JMSException, InterruptedException {
     List<Thread> receivers = new ArrayList<>();
     for (int i = 0; i < consumers; i++) {
-      Session session = connect();
+      Session session = connect(mode == Mode.TRANSACTED);
       MessageConsumer consumer = session.createConsumer(session.createQueue(QUEUE));
       receivers.add(thread(() -> consume(session, consumer)));
     }
     List<Thread> senders = new ArrayList<>();
     for (int i = 0; i < sent.length; i++) {
-      Session session = connect();
+      Session session = connect(mode == Mode.TRANSACTED);
       int producer = i;
       senders.add(thread(() -> produce(session, producer, millis)));
+    }
+    if (mode == Mode.FORWARD) {
+      forward(connect(true));
     }
     receivers.forEach(Thread::start);
     long began = System.nanoTime();
@@ -103,13 +109,13 @@ public final class JmsLoad {
     return report(total, began);
   }
 
-  private Session connect() throws JMSException {
+  private Session connect(boolean transacted) throws JMSException {
     Connection connection = factory.createConnection();
     connections.add(connection);
     // A refused async send is reported only here.
     connection.setExceptionListener(e -> Thread.getDefaultUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), e));
     connection.start();
-    return connection.createSession(mode == Mode.TRANSACTED, Session.AUTO_ACKNOWLEDGE);
+    return connection.createSession(transacted, Session.AUTO_ACKNOWLEDGE);
   }
 
   private static Thread thread(Callable<Void> work) {
@@ -126,8 +132,8 @@ public final class JmsLoad {
     return bodies.get((int) ((producer * 7919L + seq) % bodies.size()));
   }
 
-  private Void produce(Session session, int producer, long millis) throws JMSException {
-    MessageProducer sender = session.createProducer(session.createQueue(QUEUE));
+  private Void produce(Session session, int producer, long millis) throws JMSException, InterruptedException {
+    MessageProducer sender = session.createProducer(session.createQueue(mode == Mode.FORWARD ? INBOX : QUEUE));
     long end = System.nanoTime() + millis * 1_000_000;
     int seq = 0;
     do {
@@ -142,10 +148,38 @@ public final class JmsLoad {
         called = System.nanoTime();
         session.commit();
       }
-      waited(called);
+      if (mode == Mode.FORWARD) {
+        awaitRoom(producer, seq);
+      } else {
+        waited(called);
+      }
     } while (System.nanoTime() - end < 0);
     sent[producer] = seq;
     return null;
+  }
+
+  /** Keeps the forwarder busy, and its backlog short. */
+  private synchronized void awaitRoom(int producer, int seq) throws InterruptedException {
+    if (seq - seen[producer].length() >= INBOX_DEPTH) {
+      lastEvent = System.nanoTime();
+      while (awaits(distinct + 1) && seq - seen[producer].length() > INBOX_DEPTH / 2) {
+        wait(1);
+      }
+    }
+  }
+
+  private void forward(Session session) throws JMSException {
+    MessageProducer sender = session.createProducer(session.createQueue(QUEUE));
+    session.createConsumer(session.createQueue(INBOX)).setMessageListener(message -> {
+      try {
+        sender.send(message);
+        long called = System.nanoTime();
+        session.commit();
+        waited(called);
+      } catch (JMSException e) {
+        Thread.getDefaultUncaughtExceptionHandler().uncaughtException(Thread.currentThread(), e);
+      }
+    });
   }
 
   /** Goes on until the round is over and nothing more arrives, so that a late repeat is seen. */

@@ -93,10 +93,12 @@ func TestLoadsOnActiveMQ(t *testing.T) {
 		}
 	}
 	t.Run("JMS", func(t *testing.T) {
-		figures, err := jms("TRANSACTED", 1, 1)(t.Context(), broker, 2*time.Millisecond)
-		rig.Require(t, err)
-		if figures[0].value <= 0 {
-			t.Errorf("measured %v", figures)
+		for _, mode := range []string{"TRANSACTED", "FORWARD"} {
+			figures, err := jms(mode, 1, 1)(t.Context(), broker, 2*time.Millisecond)
+			rig.Require(t, err)
+			if figures[0].value <= 0 {
+				t.Errorf("%s measured %v", mode, figures)
+			}
 		}
 	})
 }

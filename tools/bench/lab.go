@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weirmq/objstore/storetest"
+	"github.com/weirmq/weirmq/tools/internal/relay"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
@@ -50,7 +51,9 @@ type product interface {
 type target struct {
 	lab     *lab
 	dir     string
-	brokers []*rig.Broker     // clients reach the last one
+	brokers []*rig.Broker     // the owner first
+	entry   int               // the broker that clients reach
+	links   []*relay.Relay    // empty unless the links are counted
 	bucket  *rig.Bucket       // nil unless the store is MinIO
 	proxy   *storeproxy.Proxy // nil unless the store URL is s3://
 	natsURL string
@@ -69,7 +72,8 @@ func (l *lab) start(ctx context.Context, p product) (*target, error) {
 	return t, nil
 }
 
-func (t *target) front() *rig.Broker { return t.brokers[len(t.brokers)-1] }
+func (t *target) front() *rig.Broker { return t.brokers[t.entry] }
+func (t *target) owner() *rig.Broker { return t.brokers[0] }
 
 func (t *target) add(ctx context.Context, b *rig.Broker) error {
 	if err := b.Start(ctx); err != nil {
@@ -82,6 +86,9 @@ func (t *target) add(ctx context.Context, b *rig.Broker) error {
 func (t *target) close() {
 	for _, b := range slices.Backward(t.brokers) {
 		b.Kill()
+	}
+	for _, link := range t.links {
+		link.Refuse()
 	}
 	if t.proxy != nil {
 		t.proxy.Close()
@@ -121,7 +128,9 @@ type weirMQ struct {
 	faults     storeproxy.Faults // onS3 only
 	policy     string
 	flags, env []string
-	viaPeer    bool // clients reach a second instance, which is not the owner
+	peers      int  // instances beside the owner
+	viaPeer    bool // clients reach the last of them
+	countLinks bool // at the price of a relay on every link
 }
 
 func (weirMQ) name() string { return "WeirMQ" }
@@ -137,20 +146,34 @@ func (w weirMQ) start(ctx context.Context, t *target) (err error) {
 		return err
 	}
 	// The first instance is ready, and so the owner, before a second one starts.
-	for len(t.brokers) == 0 || w.viaPeer && len(t.brokers) == 1 {
-		dir, err := os.MkdirTemp(t.dir, "instance-")
-		if err != nil {
-			return err
-		}
-		b, err := rig.NewWeirMQ(t.lab.binary, dir, rig.Options{Store: store, Policy: w.policy, Flags: w.flags, Env: w.env})
-		if err != nil {
-			return err
-		}
-		if err := t.add(ctx, b); err != nil {
+	for range 1 + w.peers {
+		if err := w.startInstance(ctx, t, store); err != nil {
 			return err
 		}
 	}
+	if w.viaPeer {
+		t.entry = w.peers
+	}
 	return nil
+}
+
+func (w weirMQ) startInstance(ctx context.Context, t *target, store rig.Store) error {
+	dir, err := os.MkdirTemp(t.dir, "instance-")
+	if err != nil {
+		return err
+	}
+	b, err := rig.NewWeirMQ(t.lab.binary, dir, rig.Options{Store: store, Policy: w.policy, Flags: w.flags, Env: w.env})
+	if err != nil {
+		return err
+	}
+	if w.countLinks {
+		link, err := b.BehindRelay()
+		if err != nil {
+			return err
+		}
+		t.links = append(t.links, link)
+	}
+	return t.add(ctx, b)
 }
 
 func (w weirMQ) openStore(ctx context.Context, t *target) (_ rig.Store, err error) {

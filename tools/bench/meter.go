@@ -22,8 +22,9 @@ const (
 // reading is a target's counters at one moment.
 type reading struct {
 	at                    time.Time
-	broker, client, store rig.Usage // of several brokers: the sum of CPU, and the memory of the last
+	broker, client, store rig.Usage // of several brokers: the sum of CPU, and the memory of the one that clients reach
 	requests              storeproxy.Counts
+	linkBytes             int64
 	err                   error
 }
 
@@ -35,10 +36,14 @@ func (t *target) read(client int) reading {
 		r.err = errors.Join(r.err, err)
 		return u
 	}
+	var cpu time.Duration
 	for _, b := range t.brokers {
-		u := usage(b.PID())
-		u.CPU += r.broker.CPU
-		r.broker = u
+		cpu += usage(b.PID()).CPU
+	}
+	r.broker = usage(t.front().PID())
+	r.broker.CPU = cpu
+	for _, link := range t.links {
+		r.linkBytes += link.Bytes()
 	}
 	r.client = usage(client)
 	if t.bucket != nil {
@@ -92,9 +97,19 @@ var (
 	s3Express  = prices{thousandPuts: 0.00113, thousandGets: 0.00003, gbUp: 0.0032, gbDown: 0.0006}
 )
 
+const (
+	month, gb = 30 * 24 * 3600, 1 << 30
+	// gbBetweenZones is in USD, and covers the charges of both ends.
+	gbBetweenZones = 0.02
+)
+
+// monthlyBetweenZones returns the bill for 30 days of the bytes that were counted in so many seconds.
+func monthlyBetweenZones(bytes int64, seconds float64) float64 {
+	return float64(bytes) / gb * gbBetweenZones * month / seconds
+}
+
 // monthly returns the bill for 30 days of the traffic that was counted in so many seconds.
 func (p prices) monthly(c storeproxy.Counts, seconds float64) float64 {
-	const month, gb = 30 * 24 * 3600, 1 << 30
 	bill := float64(c["PUT"].Requests+c["LIST"].Requests)/1000*p.thousandPuts +
 		float64(c["GET"].Requests+c["HEAD"].Requests)/1000*p.thousandGets +
 		float64(c["PUT"].Up)/gb*p.gbUp + float64(c["GET"].Down)/gb*p.gbDown

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
+	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
 
@@ -31,16 +32,22 @@ func versus(w weirMQ, d driver) []side {
 	return append(alone(w, d), side{activeMQ{}.name(), activeMQ{w.policy}, d})
 }
 
+// waiting makes a load one of so many producers that wait for each receipt, and one consumer.
+func waiting(producers int) func(*load.Spec) {
+	return func(s *load.Spec) { s.Producers, s.Window, s.Consumers = producers, 1, 1 }
+}
+
 func scenarios() []scenario {
 	var (
 		local    = weirMQ{}
 		counted  = weirMQ{store: onS3}
 		distant  = weirMQ{store: onS3, faults: storeproxy.Faults{Latency: 50 * time.Millisecond}}
 		erratic  = weirMQ{store: onS3, faults: storeproxy.Faults{Latency: 50 * time.Millisecond, SlowPutEvery: 100, SlowPut: time.Second}}
+		three    = weirMQ{peers: 2, viaPeer: true}
 		mainLoad = stomp(persistent())
 	)
 	vary := func(change func(*load.Spec)) driver { return stomp(persistent(change)) }
-	oneWaiting := vary(func(s *load.Spec) { s.Producers, s.Window, s.Consumers = 1, 1, 1 })
+	oneWaiting := vary(waiting(1))
 	queues := func(n int) side {
 		return side{fmt.Sprintf("over %d", n), counted, vary(func(s *load.Spec) { s.Queues = n })}
 	}
@@ -73,6 +80,9 @@ func scenarios() []scenario {
 
 		{name: "s3-one-waiting", about: "One waiting producer" + slowStore,
 			goal: "p50 at most 62 ms", headline: receiptP50, sides: alone(distant, oneWaiting)},
+		{name: "s3-eight-waiting", about: "Eight waiting producers, and one" + slowStore,
+			goal: "p50 within 1.3× one's, at most 23 PUT/s", headline: receiptP50,
+			sides: []side{{"eight", distant, vary(waiting(8))}, {"one", distant, oneWaiting}}},
 		{name: "s3-persistent", about: "The persistent load" + slowStore,
 			goal: "30,000/s, p99 under 250 ms, at most 23 PUT/s", headline: deliveryRate, sides: alone(distant, mainLoad)},
 		{name: "s3-cold-drain", about: "4 consumers drain a million messages after a restart" + slowStore,
@@ -83,7 +93,10 @@ func scenarios() []scenario {
 
 		{name: "non-owner", about: "The persistent load through an instance that is not the owner",
 			goal: "0.6× the direct rate", headline: deliveryRate,
-			sides: []side{{"non-owner", weirMQ{viaPeer: true}, mainLoad}, {"direct", local, mainLoad}}},
+			sides: []side{{"non-owner", weirMQ{peers: 1, viaPeer: true}, mainLoad}, {"direct", local, mainLoad}}},
+		{name: "takeover", about: "One waiting producer on another of three instances, when the owner is killed or frozen",
+			goal: "under 500 ms killed, under 3,000 ms frozen", headline: longestWait, cold: true, noRatios: true,
+			sides: []side{{"killed", three, takeover(kill)}, {"frozen", three, takeover((*rig.Process).Freeze)}}},
 		{name: "queues", about: "The persistent load spread over many queues, on s3://",
 			goal: "a flat PUT rate", headline: putRate, sides: []side{queues(1000), queues(100), queues(1)}},
 		{name: "fan-out", about: "5,000 persistent sends a second through a compositeQueue, on s3://",
@@ -114,7 +127,8 @@ func scenarios() []scenario {
 			goal: jmsGoal, headline: deliveryRate, sides: versus(local, jms("TRANSACTED", 8, 8))},
 		{name: "jms-sync", about: "Stock JMS client, one synchronous sender",
 			headline: deliveryRate, sides: versus(local, jms("SYNC", 1, 1))},
-		{name: "jms-s3", about: "The three JMS loads" + slowStore, headline: deliveryRate, noRatios: true,
-			sides: []side{{"async", distant, jms("ASYNC", 4, 4)}, {"transacted", distant, jms("TRANSACTED", 8, 8)}, {"synchronous", distant, jms("SYNC", 1, 1)}}},
+		{name: "jms-s3", about: "The JMS loads" + slowStore, headline: deliveryRate, noRatios: true,
+			sides: []side{{"async", distant, jms("ASYNC", 4, 4)}, {"transacted", distant, jms("TRANSACTED", 8, 8)}, {"synchronous", distant, jms("SYNC", 1, 1)},
+				{"forwarding", distant, jms("FORWARD", 1, 1)}}},
 	}
 }

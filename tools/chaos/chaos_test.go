@@ -4,6 +4,8 @@ package main
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -42,7 +44,7 @@ func TestOnMinIO(t *testing.T) {
 }
 
 func shortRun(t *testing.T, l lab) {
-	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", Clients: []string{"stomp"}}
+	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", Clients: slices.Sorted(maps.Keys(casts))}
 	rig.Require(t, run.run(t.Context(), l, testRate, t.Output()))
 }
 
@@ -75,7 +77,7 @@ func killUnderLoad(faults storeproxy.Faults) func(*testing.T, lab) {
 
 		in.kill()
 		in.MoveTo(t.TempDir())
-		must(t, in.Start(t.Context()))
+		must(t, c.heal(t.Context()))
 		traffic.noteCrash()
 		must(t, traffic.awaitProgress(t.Context(), 10))
 		finishClean(t, traffic)

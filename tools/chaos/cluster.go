@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/weirmq/weirmq/objstore/storetest"
+	"github.com/weirmq/weirmq/tools/internal/relay"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
@@ -30,7 +31,7 @@ type instance struct {
 	*rig.Broker
 	name  string
 	store *storeproxy.Proxy
-	links *relay
+	links *relay.Relay
 	ended bool // by a fault, and not yet started again
 }
 
@@ -45,15 +46,11 @@ func (l lab) startCluster(ctx context.Context, size int, seed uint64, flags ...s
 	}
 	for i := range size {
 		in := &instance{name: fmt.Sprint("instance-", i+1)}
-		if in.links, err = newRelay(); err != nil {
-			return c, err
-		}
 		if in.store, err = storeproxy.Start(l.minio.Addr(), seed+uint64(i)); err != nil {
-			in.links.close()
 			return c, err
 		}
 		c = append(c, in)
-		options := rig.Options{Store: bucket.MinIO(in.store.Addr()), Flags: append([]string{"--advertise", in.links.addr()}, flags...)}
+		options := rig.Options{Store: bucket.MinIO(in.store.Addr()), Flags: flags}
 		if i%2 == 1 {
 			options.Store = bucket.S3(in.store.Addr())
 		}
@@ -64,7 +61,9 @@ func (l lab) startCluster(ctx context.Context, size int, seed uint64, flags ...s
 		if in.Broker, err = rig.NewWeirMQ(l.binary, dir, options); err != nil {
 			return c, err
 		}
-		go in.links.serve(in.Peer)
+		if in.links, err = in.BehindRelay(); err != nil {
+			return c, err
+		}
 		if err := in.Start(ctx); err != nil {
 			return c, err
 		}
@@ -77,8 +76,10 @@ func (c cluster) close() {
 		if in.Broker != nil && in.Process != nil {
 			in.Kill()
 		}
+		if in.links != nil {
+			in.links.Refuse()
+		}
 		in.store.Close()
-		in.links.close()
 	}
 }
 
@@ -114,7 +115,9 @@ func (c cluster) byRole() (ranked cluster, epoch int, err error) {
 func (c cluster) heal(ctx context.Context) error {
 	for _, in := range c {
 		in.store.SetFaults(storeproxy.Faults{})
-		in.links.mend()
+		if err := in.links.Mend(); err != nil {
+			return err
+		}
 		_ = in.Signal(syscall.SIGCONT) // fails only if it has ended
 	}
 	for _, in := range c {
@@ -151,8 +154,11 @@ func (c cluster) crashed() error {
 	return nil
 }
 
+// kill also closes the relay's port, which stands for the process's own.
 func (in *instance) kill() {
 	in.ended = true
+	in.freeze()
+	in.links.Refuse()
 	in.Kill()
 }
 
@@ -161,4 +167,4 @@ func (in *instance) terminate() {
 	_ = in.Signal(syscall.SIGTERM) // fails only if it has ended
 }
 
-func (in *instance) freeze() { _ = in.Signal(syscall.SIGSTOP) } // fails only if it has ended
+func (in *instance) freeze() { _ = in.Freeze() } // fails only if it has ended

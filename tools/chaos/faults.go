@@ -21,8 +21,9 @@ var faultKinds = []faultKind{
 	{"kill -9", (*instance).kill},
 	{"SIGTERM", (*instance).terminate},
 	{"SIGSTOP", (*instance).freeze},
-	{"links cut", func(in *instance) { in.links.cut() }},
-	{"links stalled", func(in *instance) { in.links.stall() }},
+	{"links cut", func(in *instance) { in.links.Cut() }},
+	{"links refused", func(in *instance) { in.links.Refuse() }},
+	{"links stalled", func(in *instance) { in.links.Stall() }},
 	{"store errors", storeFault(storeproxy.Faults{FailBefore: 0.15, FailAfter: 0.15})},
 	// The slow PUTs outlast a takeover, and so land in an epoch that is over.
 	{"store delays", storeFault(storeproxy.Faults{Latency: 150 * time.Millisecond, SlowPutEvery: 4, SlowPut: 4 * time.Second})},

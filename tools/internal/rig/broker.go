@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/internal/stompclient"
+	"github.com/weirmq/weirmq/tools/internal/relay"
 )
 
 // activeMQHome is where Debian's package puts the broker and the client jars.
@@ -84,6 +85,13 @@ func writeConfig(dir, inside string) (string, error) {
 </broker>
 </beans>
 `, inside), 0o644)
+}
+
+// BehindRelay makes the instance advertise a relay, through which the links to it then pass.
+func (b *Broker) BehindRelay() (*relay.Relay, error) {
+	r, err := relay.Start(b.Peer)
+	b.command = append(b.command, "--advertise", r.Addr())
+	return r, err
 }
 
 // MoveTo makes later processes run in another folder.
