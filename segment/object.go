@@ -6,7 +6,7 @@
 //	tail     note length | note | index
 //	trailer  size of the tail part (4) | version (1) | CRC-32C (4) | "WMQS"
 //
-// Messages are grouped by destination into blocks. A block is two parts, one
+// Messages that are read together form blocks. A block is two parts, one
 // with its headers and one with its bodies, so that a selector can scan a
 // backlog without the bodies. The note is the writer's own. The index says
 // which numbers each block has and where its parts are, so a reader needs only
@@ -45,7 +45,7 @@ const (
 
 	// blockSize is how many bytes of messages end a block.
 	blockSize = 256 << 10
-	// Destinations share a block until it has sharedBlockSize bytes, or a
+	// Groups share a block until it has sharedBlockSize bytes, or a
 	// thousand quiet queues would cost a thousand blocks that barely compress.
 	sharedBlockSize = 16 << 10
 	// typicalHeader stands for the fixed part of a header when blocks are cut.
@@ -64,22 +64,31 @@ var (
 // Encode returns the object that carries a note and messages, and its index.
 // The entries may come in any order, but each number only once.
 func Encode(note []byte, entries []Entry) (object []byte, index Index) {
-	headers, bodies, raw := borrow(), borrow(), borrow()
-	defer giveBack(headers, bodies, raw)
+	return EncodeGroups(note, groupByDestination(entries))
+}
 
-	*headers = append(append(*headers, magic...), version)
-	for rest := groupByDestination(entries); len(rest) > 0; {
-		members := rest[:blockLength(rest)]
-		rest = rest[len(members):]
-		slices.SortFunc(members, byNumber)
-		block := describe(members)
+// EncodeGroups is Encode for a writer that knows which messages will be read
+// together. It lays the groups out in their order, and only small ones share a block.
+func EncodeGroups(note []byte, groups [][]Entry) (object []byte, index Index) {
+	out, raw := borrow(), borrow()
+	defer giveBack(out, raw)
 
-		*raw = (*raw)[:0]
+	blocks := cutBlocks(groups)
+	index = make(Index, len(blocks))
+	object = append(append(*out, magic...), version)
+	rest := mostPart(len(note) + 2*binary.MaxVarintLen64 + trailerSize)
+	for i, members := range blocks {
+		index[i], *raw = describe(members), (*raw)[:0]
+		bodies := 0
 		for _, e := range members {
-			*raw = appendHeader(*raw, e.Message)
+			*raw, bodies = appendHeader(*raw, e.Message), bodies+len(e.Message.Body)
 		}
-		*headers, block.Headers = appendPart(*headers, *raw)
-
+		object, index[i].Headers = appendPart(object, *raw)
+		rest += mostPart(bodies) + mostPart(len(index[i].runs)+9*binary.MaxVarintLen64)
+	}
+	// With room for all the rest, a huge object is never copied.
+	object = slices.Grow(object, rest)
+	for i, members := range blocks {
 		joined := members[0].Message.Body
 		if len(members) > 1 {
 			*raw = (*raw)[:0]
@@ -88,62 +97,70 @@ func Encode(note []byte, entries []Entry) (object []byte, index Index) {
 			}
 			joined = *raw
 		}
-		*bodies, block.Bodies = appendPart(*bodies, joined)
-		index = append(index, block)
-	}
-	for i := range index {
-		index[i].Bodies.Offset += int64(len(*headers))
+		object, index[i].Bodies = appendPart(object, joined)
 	}
 	*raw = append(binary.AppendUvarint((*raw)[:0], uint64(len(note))), note...)
 	*raw = AppendIndex(*raw, index)
-	*bodies = appendTail(*bodies, *raw)
-	return slices.Concat(*headers, *bodies), slices.Clone(index)
+	if object = appendTail(object, *raw); cap(object) > maxPooled {
+		return object, index
+	}
+	*out = object
+	return slices.Clone(object), index
 }
 
 func byNumber(a, b Entry) int { return cmp.Compare(a.Number, b.Number) }
 
-// groupByDestination returns a copy in which each destination's entries are together and ascend.
-func groupByDestination(entries []Entry) []Entry {
+// groupByDestination returns each destination's entries, ascending.
+func groupByDestination(entries []Entry) [][]Entry {
 	if !slices.IsSortedFunc(entries, byNumber) {
 		entries = slices.SortedFunc(slices.Values(entries), byNumber)
 	}
 	groups := map[Destination]int{}
 	groupOf := make([]int, len(entries))
-	var next []int // first each group's size, then where its next entry goes
+	var sizes []int
 	for i, e := range entries {
 		group, known := groups[e.Message.Destination]
 		if !known {
-			group, next = len(next), append(next, 0)
+			group, sizes = len(sizes), append(sizes, 0)
 			groups[e.Message.Destination] = group
 		}
 		groupOf[i] = group
-		next[group]++
+		sizes[group]++
 	}
-	start := 0
-	for group, size := range next {
-		next[group], start = start, start+size
+	grouped, room := make([][]Entry, len(sizes)), make([]Entry, len(entries))
+	for group, size := range sizes {
+		grouped[group], room = room[:0], room[size:]
 	}
-	grouped := make([]Entry, len(entries))
 	for i, group := range groupOf {
-		grouped[next[group]] = entries[i]
-		next[group]++
+		grouped[group] = append(grouped[group], entries[i])
 	}
 	return grouped
 }
 
-// blockLength says how many of the entries make up the next block. A large
-// message gets a block of its own, so that its neighbours never pin or fetch it.
-func blockLength(entries []Entry) int {
-	total := 0
-	for i, e := range entries {
-		size := typicalHeader + len(e.Message.Properties) + len(e.Message.Body)
-		if i > 0 && (total+size > blockSize ||
-			total >= sharedBlockSize && e.Message.Destination != entries[i-1].Message.Destination) {
-			return i
-		}
-		total += size
+// cutBlocks returns the members of each block, ascending. A large message gets
+// a block of its own, so that its neighbours never pin or fetch it.
+func cutBlocks(groups [][]Entry) (blocks [][]Entry) {
+	rest, count, total := slices.Concat(groups...), 0, 0
+	cut := func() {
+		slices.SortFunc(rest[:count], byNumber)
+		blocks, rest, count, total = append(blocks, rest[:count]), rest[count:], 0, 0
 	}
-	return len(entries)
+	for _, group := range groups {
+		for _, e := range group {
+			size := typicalHeader + len(e.Message.Properties) + len(e.Message.Body)
+			if count > 0 && total+size > blockSize {
+				cut()
+			}
+			count, total = count+1, total+size
+		}
+		if total >= sharedBlockSize {
+			cut()
+		}
+	}
+	if count > 0 {
+		cut()
+	}
+	return blocks
 }
 
 func appendTail(b, tail []byte) []byte {

@@ -26,11 +26,14 @@ type Extent struct {
 	checksum uint32
 }
 
+// mostPart returns the room that appendPart needs for so many bytes.
+func mostPart(raw int) int { return 1 + s2.MaxEncodedLen(raw) }
+
 // appendPart stores raw as it is unless compression saves a sixteenth. S2
 // skips ahead in data without matches, so the attempt costs little.
 func appendPart(b, raw []byte) ([]byte, Extent) {
 	start := len(b)
-	b = slices.Grow(b, 1+s2.MaxEncodedLen(len(raw)))
+	b = slices.Grow(b, mostPart(len(raw)))
 	if packed := s2.Encode(b[start+1:cap(b)], raw); len(packed) < len(raw)-len(raw)/16 {
 		b = append(b, codecS2)[:start+1+len(packed)]
 	} else {

@@ -54,7 +54,7 @@ func (n *Node) own(head journal.Head) {
 	n.update(func() { n.claiming, n.unready = true, errors.New("this instance is taking the shard over") })
 	// A takeover outlasts the start of Close, because only a finished one can be released.
 	log, recovered, err := journal.Takeover(n.life, n.opts.Store, head, journal.Options{
-		Instance: n.opts.Instance, Address: n.address, CommitInterval: n.opts.CommitInterval,
+		Instance: n.opts.Instance, Address: n.address, CommitInterval: n.opts.CommitInterval, Memory: n.opts.Memory,
 		Logger: n.log, Tracer: n.opts.Tracer, Meter: n.opts.Meter, Yield: n.opts.Yield,
 	})
 	if err != nil {

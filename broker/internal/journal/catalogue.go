@@ -17,12 +17,14 @@ type object struct {
 	size        int64
 	index       segment.Index
 	first, last uint64 // bounds on its numbers
+	inMemory    int64  // the size of its messages
 }
 
 func newObject(id objectID, size int64, index segment.Index) *object {
 	o := &object{id: id, size: size, index: index, first: math.MaxUint64}
 	for i := range index {
 		o.first, o.last = min(o.first, index[i].First), max(o.last, index[i].Last)
+		o.inMemory += index[i].Size
 	}
 	return o
 }
@@ -36,6 +38,10 @@ type block struct {
 func (o *object) block(i int) block { return block{&o.index[i], o} }
 
 func (b block) storedSize() int64 { return int64(b.Headers.Size) + int64(b.Bodies.Size) }
+
+func (b block) fetchSize(withBodies bool) int64 {
+	return int64(b.Headers.Size) + int64(bit(withBodies))*int64(b.Bodies.Size)
+}
 
 // countOf counts the block's numbers that are among the given ones.
 func (b block) countOf(numbers *roaring64.Bitmap) (count int) {

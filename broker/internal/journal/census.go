@@ -18,6 +18,8 @@ const (
 	mergeCount    = 8 // small objects are worth merging
 	// An object is wasteful when more than one byte in wasteRatio is of no use.
 	wasteRatio = 4
+	// One that is being consumed is left alone until only one byte in busyRatio is of use.
+	busyRatio = 8
 	// smallTail is the size up to which a log segment's records do not count as waste.
 	smallTail = 4 << 10
 	// settleTime gives consumers the chance to make compaction needless.
@@ -26,21 +28,28 @@ const (
 
 // standing is how much of an object is still needed.
 type standing struct {
-	object   *object
-	wasteful bool
-	damaged  bool
-	since    time.Time // when it was first counted, or became wasteful
+	object    *object
+	used      int64
+	wasteful  bool
+	scattered bool
+	damaged   bool
+	counted   time.Time // first
+	since     time.Time // when it was first counted, became wasteful, or was last seen being consumed
 }
 
 // census counts what is needed of each object. It counts again only where the needed numbers have changed.
 type census struct {
+	memory    int64
 	needed    *roaring64.Bitmap
 	standings map[objectID]*standing
 }
 
+// window is the size of the messages that compaction sorts at a time.
+func (c *census) window() int64 { return min(max(c.memory/3, 2*smallInMemory), 32<<20) }
+
 // take counts an image, and returns the objects of which nothing is needed.
 func (c *census) take(im *image) (unneeded []objectID) {
-	needed := im.needed()
+	needed, layout := im.needed(), im.layout()
 	changed := needed
 	if c.needed != nil {
 		changed = roaring64.Xor(c.needed, needed)
@@ -58,28 +67,26 @@ func (c *census) take(im *image) (unneeded []objectID) {
 			continue
 		}
 		if s == nil {
-			s = &standing{object: o, since: time.Now()}
+			s = &standing{object: o, used: used, counted: time.Now(), since: time.Now()}
+			// What compaction has sorted in bulk would come out of it no better.
+			s.scattered = (!o.id.packed || o.inMemory < c.window()/4) && layout.scatters(o)
+			if id.epoch < im.at.epoch {
+				s.counted = time.Time{} // its readers are about to find it cold
+			}
 		}
 		wasteful := wasted*wasteRatio > o.size
-		if wasteful && !s.wasteful && !o.isSmall() {
+		// Copying what consumers are working through would read it again and again.
+		beingConsumed := used < s.used && used*busyRatio > o.size
+		if (wasteful && !s.wasteful || beingConsumed) && !o.isSmall() {
 			s.since = time.Now()
 		}
-		s.wasteful, standings[id] = wasteful, s
+		s.used, s.wasteful, standings[id] = used, wasteful, s
 	}
 	c.needed, c.standings = needed, standings
 	return unneeded
 }
 
-func (o *object) isSmall() bool {
-	if o.size >= smallStored {
-		return false
-	}
-	var inMemory int64
-	for i := range o.index {
-		inMemory += o.index[i].Size
-	}
-	return inMemory < smallInMemory
-}
+func (o *object) isSmall() bool { return o.size < smallStored && o.inMemory < smallInMemory }
 
 // weigh estimates the bytes of an object that are needed, which are 0 only if
 // none are, and the bytes that compaction would free.
@@ -99,21 +106,32 @@ func weigh(o *object, needed *roaring64.Bitmap) (used, wasted int64) {
 
 // prospects returns the objects that are worth compacting and have been so since a time, by first number.
 func (c *census) prospects(since time.Time) []*object {
-	var wasteful, small []*object
+	var scatteredBytes int64
+	isScattered := func(s *standing) bool { return s.scattered && !s.damaged && !s.counted.After(since) }
+	for _, s := range c.standings {
+		if isScattered(s) {
+			scatteredBytes += s.object.size
+		}
+	}
+	// What fits in the cache is read once, in whatever order.
+	regroup := scatteredBytes > max(c.memory/2*15/16, c.window())
+	var chosen, small []*object
 	for _, s := range c.standings {
 		switch {
+		case regroup && isScattered(s):
+			chosen = append(chosen, s.object)
 		case s.damaged || s.since.After(since):
 		case s.wasteful:
-			wasteful = append(wasteful, s.object)
+			chosen = append(chosen, s.object)
 		case s.object.isSmall():
 			small = append(small, s.object)
 		}
 	}
 	if len(small) >= mergeCount {
-		wasteful = append(wasteful, small...)
+		chosen = append(chosen, small...)
 	}
-	slices.SortFunc(wasteful, func(a, b *object) int { return cmp.Compare(a.first, b.first) })
-	return wasteful
+	slices.SortFunc(chosen, func(a, b *object) int { return cmp.Or(cmp.Compare(a.first, b.first), a.id.compare(b.id)) })
+	return chosen
 }
 
 func (c *census) hasProspects() bool { return len(c.prospects(time.Now())) > 0 }

@@ -250,7 +250,7 @@ func (c *committer) launch(ctx context.Context, u *upload) {
 
 func (c *committer) write(ctx context.Context, u *upload, n note, messages []segment.Entry) {
 	ctx, span := c.journal.tracer.Start(ctx, "journal.commit")
-	data, index := segment.Encode(n.encode(), messages)
+	data, index := layoutOf(u.change.records).encode(n.encode(), messages)
 	span.SetAttributes(attribute.String("weirmq.object", n.id.key()),
 		attribute.Int("weirmq.messages", len(messages)), attribute.Int("weirmq.bytes", len(data)))
 	err := c.journal.bucket.put(ctx, n.id.key(), data)
@@ -260,6 +260,7 @@ func (c *committer) write(ctx context.Context, u *upload, n note, messages []seg
 		return
 	}
 	u.object, u.span = newObject(n.id, int64(len(data)), index), span.SpanContext()
+	c.journal.fetcher.cache.written(u.object, data)
 	c.landings <- u
 }
 

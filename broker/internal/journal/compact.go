@@ -13,9 +13,9 @@ import (
 // compactionTime is how long a round compacts before it lets the next checkpoint have its turn.
 const compactionTime = 4 * time.Second
 
-// compact moves the needed messages of wasteful and small objects into packed
-// ones, and logs that. The next checkpoint supersedes the sources.
-func (k *keeper) compact(ctx context.Context) (did bool, err error) {
+// compact moves the needed messages of wasteful, small and scattered objects into
+// packed ones, and logs that. The next checkpoint supersedes the sources.
+func (k *keeper) compact(ctx context.Context, l *layout) (did bool, err error) {
 	sources := k.census.prospects(time.Now().Add(-settleTime))
 	if len(sources) == 0 {
 		return false, nil
@@ -26,7 +26,7 @@ func (k *keeper) compact(ctx context.Context) (did bool, err error) {
 
 	var done change
 	damage := map[*object]error{}
-	if done.added, sources, err = k.repack(ctx, sources, damage); err != nil {
+	if done.added, sources, err = k.repack(ctx, sources, l, damage); err != nil {
 		return false, err
 	}
 	for _, o := range sources {
@@ -46,13 +46,13 @@ func (k *keeper) compact(ctx context.Context) (did bool, err error) {
 
 // repack streams the needed messages into packed objects. It returns those, and
 // the sources that it got through in time, of which it notes the damaged ones.
-func (k *keeper) repack(ctx context.Context, sources []*object, damage map[*object]error) (packed, finished []*object, err error) {
+func (k *keeper) repack(ctx context.Context, sources []*object, l *layout, damage map[*object]error) (packed, finished []*object, err error) {
 	j, needed, deadline := k.journal, k.census.needed, time.Now().Add(compactionTime)
 	var entries []segment.Entry
 	var size int
 	var last *object
 	flush := func() error {
-		objects, err := j.pack(ctx, entries)
+		objects, err := j.pack(ctx, entries, l)
 		packed, entries, size = append(packed, objects...), nil, 0
 		return err
 	}
@@ -67,20 +67,21 @@ func (k *keeper) repack(ctx context.Context, sources []*object, damage map[*obje
 		}
 		last = wave[len(wave)-1].object
 		parts := fetched{}
-		if err := j.fetcher.fetch(ctx, parts, wave, true); err != nil {
+		if err := j.fetcher.fetch(ctx, parts, wave, messagesOnce); err != nil {
 			return nil, nil, err
 		}
 		for _, b := range wave {
 			found, err := parts.decode(b, true, needed.Contains)
 			if err != nil {
 				damage[b.object] = err
+				j.fetcher.cache.forget(b)
 			}
 			for _, e := range found {
 				size += e.Message.Size()
 			}
 			entries = append(entries, found...)
 		}
-		if size >= fullPacked-waveMemory {
+		if int64(size) >= k.census.window() {
 			if err := flush(); err != nil {
 				return nil, nil, err
 			}

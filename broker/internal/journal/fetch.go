@@ -7,10 +7,9 @@ import (
 	"errors"
 	"iter"
 	"slices"
-	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-	"github.com/hashicorp/golang-lru/v2/simplelru"
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/weirmq/weirmq/objstore"
@@ -19,15 +18,12 @@ import (
 
 const (
 	parallelGets = 48
-	readMemory   = 32 << 20 // for the pages that are put together at once
 	maxRange     = 2 << 20
 	smallGap     = 4 << 10 // bytes between two parts that are always cheaper to read than to ask twice
-	cacheBytes   = 4 << 20
-	cacheParts   = 4096
 
 	// A wave ends at any of these.
 	waveBlocks = 256
-	waveFetch  = 8 << 20 // stored bytes
+	waveFetch  = 4 << 20 // stored bytes
 	waveMemory = 4 << 20 // of its needed messages
 )
 
@@ -66,60 +62,59 @@ func (f fetched) decode(b block, withBodies bool, wanted func(uint64) bool) ([]s
 	return entries, nil
 }
 
-// fetcher reads parts with few requests, and remembers some for the next page.
+// need is what a reader wants of blocks.
+type need uint8
+
+const (
+	headersOnly need = iota
+	messages
+	// messagesOnce is for a pass over everything, which would only push others' parts out of the cache.
+	messagesOnce
+)
+
+// fetcher reads parts through the cache, with few requests.
 type fetcher struct {
 	bucket *bucket
+	cache  *cache
 	gets   chan struct{} // a token for each request in flight
-	memory *semaphore.Weighted
 
-	mu     sync.Mutex
-	cache  *simplelru.LRU[part, []byte]
-	cached int
+	// memory is for the stored bytes of the pages that are put together at once.
+	memory     *semaphore.Weighted
+	mostMemory int64
 }
 
-func newFetcher(b *bucket) *fetcher {
-	f := &fetcher{bucket: b, gets: make(chan struct{}, parallelGets), memory: semaphore.NewWeighted(readMemory)}
-	f.cache, _ = simplelru.NewLRU(cacheParts, func(_ part, data []byte) { f.cached -= len(data) }) // the size is valid
-	return f
+func newFetcher(b *bucket, memory int64) *fetcher {
+	return &fetcher{bucket: b, cache: newCache(memory / 2), gets: make(chan struct{}, parallelGets),
+		memory: semaphore.NewWeighted(memory / 4), mostMemory: memory / 4}
 }
 
 // fetch adds to into those of the blocks' parts that it lacks.
-func (f *fetcher) fetch(ctx context.Context, into fetched, blocks []block, withBodies bool) error {
-	var parts []part
-	f.mu.Lock()
-	for _, b := range blocks {
-		for _, p := range []part{b.headers(), b.bodies()}[:1+bit(withBodies)] {
-			if _, have := into[p]; have {
-				continue
+func (f *fetcher) fetch(ctx context.Context, into fetched, blocks []block, need need) error {
+	for {
+		awaited, own := f.cache.claim(into, blocks, need)
+		if len(awaited) == 0 {
+			return nil
+		}
+		var requests errgroup.Group
+		for _, neighbours := range coalesce(own) {
+			f.gets <- struct{}{}
+			requests.Go(func() error {
+				defer func() { <-f.gets }()
+				results, err := f.fetchRange(ctx, neighbours)
+				f.cache.deliver(neighbours, results, err, need != messagesOnce)
+				return err
+			})
+		}
+		if err := requests.Wait(); err != nil {
+			return err
+		}
+		// A download that another reader has given up is claimed in the next round.
+		for p, d := range awaited {
+			if <-d.done; d.err == nil {
+				into[p] = d.partResult
 			}
-			data, cached := f.cache.Get(p)
-			if into[p] = (partResult{data: data}); !cached {
-				parts = append(parts, p)
-			}
 		}
 	}
-	f.mu.Unlock()
-
-	ranges := coalesce(parts)
-	results, errs := make([][]partResult, len(ranges)), make([]error, len(ranges))
-	var requests sync.WaitGroup
-	for i, neighbours := range ranges {
-		f.gets <- struct{}{}
-		requests.Go(func() {
-			defer func() { <-f.gets }()
-			results[i], errs[i] = f.fetchRange(ctx, neighbours)
-		})
-	}
-	requests.Wait()
-	for i, neighbours := range ranges {
-		if errs[i] != nil {
-			return errs[i]
-		}
-		for k, p := range neighbours {
-			into[p] = results[i][k]
-		}
-	}
-	return nil
 }
 
 // waves yields the blocks that have needed messages, as many at a time as may be in memory together.
@@ -183,29 +178,9 @@ func (f *fetcher) fetchRange(ctx context.Context, parts []part) ([]partResult, e
 	}
 	results := make([]partResult, len(parts))
 	for i, p := range parts {
-		results[i].data = data[p.Offset-start : p.end()-start]
-	}
-	return results, nil
-}
-
-// remember keeps what was fetched of a block that the next page will want too.
-func (f *fetcher) remember(from fetched, b block) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, p := range []part{b.headers(), b.bodies()} {
-		if data := from[p].data; data != nil && len(data) <= cacheBytes/8 && !f.cache.Contains(p) {
-			f.cached += len(data)
-			f.cache.Add(p, bytes.Clone(data))
+		if results[i].data = data[p.Offset-start : p.end()-start]; last > 0 {
+			results[i].data = bytes.Clone(results[i].data) // in the cache, it must not keep its neighbours alive
 		}
 	}
-	for f.cached > cacheBytes {
-		f.cache.RemoveOldest()
-	}
-}
-
-func (f *fetcher) forget(b block) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.cache.Remove(b.headers())
-	f.cache.Remove(b.bodies())
+	return results, nil
 }

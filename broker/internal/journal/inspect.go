@@ -89,7 +89,7 @@ func examine(ctx context.Context, b *bucket, head Head, headDamage *DamageError,
 		}
 	}
 	v := verification{
-		salvage: s, fetcher: newFetcher(b), needed: im.needed(),
+		salvage: s, fetcher: newFetcher(b, defaultMemory), needed: im.needed(),
 		readable: roaring64.New(), sound: map[block]bool{}, ids: map[uint64]string{},
 	}
 	if err := v.run(ctx, im); err != nil {
@@ -127,7 +127,7 @@ type verification struct {
 func (v *verification) run(ctx context.Context, im *image) error {
 	for wave := range waves(im.sorted(), v.needed) {
 		parts := fetched{}
-		if err := v.fetcher.fetch(ctx, parts, wave, true); err != nil {
+		if err := v.fetcher.fetch(ctx, parts, wave, messagesOnce); err != nil {
 			return err
 		}
 		for _, b := range wave {

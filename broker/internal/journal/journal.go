@@ -23,6 +23,8 @@ type Options struct {
 	Instance, Address string
 	// CommitInterval is the least time between the starts of segments that are not full.
 	CommitInterval time.Duration
+	// Memory is the shard's. The cache, reads and compaction take their shares by it.
+	Memory int64
 
 	// Each of these may be nil.
 	Logger *slog.Logger
@@ -31,12 +33,15 @@ type Options struct {
 	Yield  func(task string, number uint64) // lets a simulation run the journal's goroutines one at a time
 }
 
+const defaultMemory = 48 << 20
+
 // Journal is one epoch of ownership. Its work is shared among goroutines: the
 // committer writes the log, the pager writes page-outs, the watcher reads and
 // writes head, the keeper checkpoints, collects and compacts, and each read has its own.
 type Journal struct {
 	claim  Head // as we first wrote it
 	bucket *bucket
+	memory int64
 	log    *slog.Logger
 	tracer trace.Tracer
 	yield  func(task string, number uint64)
@@ -64,6 +69,7 @@ func newJournal(store objstore.Store, options Options) *Journal {
 	j := &Journal{
 		log:      cmp.Or(options.Logger, slog.New(slog.DiscardHandler)),
 		tracer:   cmp.Or[trace.Tracer](options.Tracer, tracenoop.Tracer{}),
+		memory:   cmp.Or(options.Memory, defaultMemory),
 		outbox:   newOutbox(),
 		pageOuts: newMailbox[pageOut](),
 		unlogged: map[uint64]bool{},
@@ -74,7 +80,7 @@ func newJournal(store objstore.Store, options Options) *Journal {
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
 	j.bucket = &bucket{store: store, health: &health{report: j.reportTrouble}}
 	j.committer = newCommitter(j, options.CommitInterval, cmp.Or[metric.Meter](options.Meter, metricnoop.Meter{}))
-	j.watcher, j.keeper, j.fetcher = newWatcher(j), newKeeper(j), newFetcher(j.bucket)
+	j.watcher, j.keeper, j.fetcher = newWatcher(j), newKeeper(j), newFetcher(j.bucket, j.memory)
 	return j
 }
 
@@ -89,7 +95,7 @@ func (j *Journal) Append(batch *state.Batch) {
 	// The committer hears first, so a packed object is never logged before the gains that need it.
 	j.committer.inbox.put(batchSubmission(batch))
 	if len(batch.PageOut) > 0 {
-		j.pageOuts.put(pageOut{batch.Ticket, batch.PageOut})
+		j.pageOuts.put(pageOut{batch.Ticket, batch.PageOut, batch.Records})
 	}
 }
 

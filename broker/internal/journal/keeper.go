@@ -44,7 +44,7 @@ type snapshot struct {
 }
 
 func newKeeper(j *Journal) *keeper {
-	return &keeper{journal: j, wake: make(chan struct{}, 1), cancel: func() {}}
+	return &keeper{journal: j, census: census{memory: j.memory}, wake: make(chan struct{}, 1), cancel: func() {}}
 }
 
 func (k *keeper) start(ctx context.Context) {
@@ -80,7 +80,7 @@ func (k *keeper) run(ctx context.Context) error {
 			return err
 		}
 		k.collect(ctx, s)
-		if hurry, err = k.compact(ctx); err != nil {
+		if hurry, err = k.compact(ctx, s.layout()); err != nil {
 			return err
 		}
 	}
@@ -113,6 +113,7 @@ func (k *keeper) unpublished() uint64 {
 func (k *keeper) snapshot() *snapshot {
 	j := k.journal
 	j.mu.Lock()
+	j.image.state.Shrink()
 	s := &snapshot{image: j.image.clone(), superseded: j.retired}
 	s.settledPacked = slices.Min(append(slices.Collect(maps.Keys(j.unlogged)), j.nextPacked))
 	j.retired = nil
@@ -122,6 +123,7 @@ func (k *keeper) snapshot() *snapshot {
 		s.remove(id)
 		s.superseded = append(s.superseded, id)
 	}
+	j.fetcher.cache.keepOnly(&s.catalogue, s.at)
 	return s
 }
 

@@ -210,7 +210,7 @@ func TestCompactionOnASlowStoreGoesInRoundsAndCopiesNothingTwice(t *testing.T) {
 func TestCompactionOfBodiesThatCompressWellComesToAnEnd(t *testing.T) {
 	inWorld(t, func(w *world) {
 		o, zeros := w.first(), make([]byte, 500<<10)
-		for range 20 * mergeCount {
+		for range 40 * mergeCount {
 			b := o.batch(1, 1, 0)
 			b.Messages[0].Message.Body = zeros
 			o.commit(b)

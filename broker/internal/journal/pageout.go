@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/attribute"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -22,6 +23,7 @@ const (
 type pageOut struct {
 	ticket  uint64
 	entries []segment.Entry
+	records []state.Record
 }
 
 // runPager writes all the page-outs that wait, and then has them logged.
@@ -34,8 +36,9 @@ func (j *Journal) runPager(ctx context.Context) {
 		}
 		s := &submission{urgent: true}
 		var entries []segment.Entry
+		var records []state.Record
 		for _, p := range j.pageOuts.take() {
-			s.pagedOut, entries = append(s.pagedOut, p.ticket), append(entries, p.entries...)
+			s.pagedOut, entries, records = append(s.pagedOut, p.ticket), append(entries, p.entries...), append(records, p.records...)
 		}
 		if len(entries) == 0 {
 			continue
@@ -44,7 +47,7 @@ func (j *Journal) runPager(ctx context.Context) {
 		spanCtx, span := j.tracer.Start(ctx, "journal.page_out")
 		span.SetAttributes(attribute.Int("weirmq.messages", len(entries)))
 		var err error
-		s.added, err = j.pack(spanCtx, entries)
+		s.added, err = j.pack(spanCtx, entries, layoutOf(records))
 		if endSpan(span, err); err != nil {
 			j.stop(err)
 			return
@@ -59,30 +62,48 @@ func (j *Journal) runPager(ctx context.Context) {
 }
 
 // pack writes messages to packed objects, which count for nothing until they are logged.
-func (j *Journal) pack(ctx context.Context, entries []segment.Entry) ([]*object, error) {
+func (j *Journal) pack(ctx context.Context, entries []segment.Entry, l *layout) ([]*object, error) {
 	slices.SortFunc(entries, func(a, b segment.Entry) int { return cmp.Compare(a.Number, b.Number) })
 	entries = slices.CompactFunc(entries, func(a, b segment.Entry) bool { return a.Number == b.Number })
 
-	var loads [][]segment.Entry
-	for start, size, i := 0, 0, 0; i < len(entries); i++ {
-		// A small remainder stays with the load before it.
-		size += entries[i].Message.Size()
-		if i == len(entries)-1 || size >= fullPacked && len(entries)-i > (i-start)/2 {
-			loads, start, size = append(loads, entries[start:i+1]), i+1, 0
-		}
-	}
+	loads := divide(l.groups(entries))
 	objects := make([]*object, len(loads))
 	writes, ctx := errgroup.WithContext(ctx)
 	writes.SetLimit(packedWrites)
 	for i, load := range loads {
 		writes.Go(func() error {
 			id := j.beginPacked()
-			data, index := segment.Encode(appendID(nil, id), load)
+			data, index := segment.EncodeGroups(appendID(nil, id), load)
 			objects[i] = newObject(id, int64(len(data)), index)
 			return j.bucket.put(ctx, id.key(), data)
 		})
 	}
 	return objects, writes.Wait()
+}
+
+// divide shares groups out among objects of about equal size.
+func divide(groups [][]segment.Entry) (loads [][][]segment.Entry) {
+	total := 0
+	for _, group := range groups {
+		for _, e := range group {
+			total += e.Message.Size()
+		}
+	}
+	share := total/max(1, (total+fullPacked/2)/fullPacked) + 1
+	size := share
+	for _, group := range groups {
+		for len(group) > 0 {
+			if size >= share {
+				loads, size = append(loads, nil), 0
+			}
+			n := 0
+			for ; n < len(group) && size < share; n++ {
+				size += group[n].Message.Size()
+			}
+			loads[len(loads)-1], group = append(loads[len(loads)-1], group[:n]), group[n:]
+		}
+	}
+	return loads
 }
 
 func (j *Journal) beginPacked() objectID {

@@ -21,15 +21,11 @@ const (
 	locateStep  = 1024 // numbers that are looked up at a time
 )
 
-// allowance is how many stored bytes a read may fetch, and its share of the memory for reads.
+// allowance is how many stored bytes a read may fetch.
 func allowance(read state.Read) int64 { return int64(min(max(read.MaxBytes, 1<<20), 8<<20)) }
 
 // answer sends the page for a read, unless the journal stops first.
 func (j *Journal) answer(ctx context.Context, read state.Read) {
-	if j.fetcher.memory.Acquire(ctx, allowance(read)) != nil {
-		return
-	}
-	defer j.fetcher.memory.Release(allowance(read))
 	ctx, span := j.tracer.Start(ctx, "journal.read")
 	page, err := j.readPage(ctx, read)
 	span.SetAttributes(attribute.Int("weirmq.messages", len(page.Entries)))
@@ -67,6 +63,7 @@ type slot struct {
 	home    block            // zero if the number is left out
 	message *segment.Message // once it is decoded
 	expiry  int64            // if it is left out as not yet stale, a time before which it stays so
+	digest  uint32
 }
 
 // paging is one attempt at a page. Each step may cut slots short, and the next page goes on from there.
@@ -82,14 +79,15 @@ func (p *paging) run(ctx context.Context) (state.Page, error) {
 	if err := p.plan(scanning); err != nil {
 		return state.Page{}, err
 	}
-	var touched []block
 	if scanning {
-		touched = p.blocks()
-		if err := p.load(ctx, false); err != nil {
+		if err := p.load(ctx, headersOnly); err != nil {
 			return state.Page{}, err
 		}
 	}
-	if err := p.load(ctx, true); err != nil {
+	if needs := p.cutAtLarge(); len(p.slots) == 0 {
+		return state.Page{ID: p.read.ID, Needs: needs}, nil
+	}
+	if err := p.load(ctx, messages); err != nil {
 		return state.Page{}, err
 	}
 
@@ -101,16 +99,27 @@ func (p *paging) run(ctx context.Context) (state.Page, error) {
 			}
 			page.Entries = append(page.Entries, segment.Entry{Number: s.number, Message: s.message})
 		}
+		if p.read.Digest != nil {
+			page.Digests = append(page.Digests, s.digest)
+		}
 		if page.Through = s.number; s.expiry != 0 && (page.NextExpiry == 0 || s.expiry < page.NextExpiry) {
 			page.NextExpiry = s.expiry
 		}
 	}
-	for _, b := range append(touched, p.blocks()...) {
-		if b.Last > page.Through {
-			p.journal.fetcher.remember(p.parts, b)
-		}
-	}
 	return page, nil
+}
+
+// cutAtLarge ends a strict page before a first message that it has no room for, and returns the size of that.
+func (p *paging) cutAtLarge() int {
+	first := slices.IndexFunc(p.slots, func(s slot) bool { return s.home.Block != nil })
+	if first < 0 || !p.read.Strict {
+		return 0
+	}
+	home := p.slots[first].home
+	if home.Count == 1 && home.Size > int64(max(p.read.MaxBytes, state.LargeMessage)) {
+		p.slots = p.slots[:first]
+	}
+	return int(home.Size)
 }
 
 // budget says when a page has touched enough, going by the index alone.
@@ -130,7 +139,7 @@ func (b *budget) admit(home block) bool {
 	}
 	if home != b.last && !b.blocks[home] {
 		b.blocks[home] = true
-		b.fetched += int64(home.Headers.Size) + int64(bit(b.withBodies))*int64(home.Bodies.Size)
+		b.fetched += home.fetchSize(b.withBodies)
 		if !first && (b.bytes > b.maxBytes || b.fetched > b.maxFetched || len(b.blocks) > pageBlocks) {
 			return false
 		}
@@ -223,8 +232,18 @@ func (p *paging) blocks() (blocks []block) {
 }
 
 // load gives the slots their messages. Without bodies, it leaves out those that the read does not want.
-func (p *paging) load(ctx context.Context, withBodies bool) error {
-	if err := p.journal.fetcher.fetch(ctx, p.parts, p.blocks(), withBodies); err != nil {
+func (p *paging) load(ctx context.Context, need need) error {
+	f, blocks, withBodies := p.journal.fetcher, p.blocks(), need != headersOnly
+	var stored int64
+	for _, b := range blocks {
+		stored += b.fetchSize(withBodies)
+	}
+	stored = min(stored, f.mostMemory)
+	if err := f.memory.Acquire(ctx, stored); err != nil {
+		return err
+	}
+	defer f.memory.Release(stored)
+	if err := f.fetch(ctx, p.parts, blocks, need); err != nil {
 		return err
 	}
 	budget := p.budget(true)
@@ -235,7 +254,7 @@ func (p *paging) load(ctx context.Context, withBodies bool) error {
 		}
 		if s.message == nil {
 			if err := p.decode(s.home, withBodies); err != nil {
-				p.journal.fetcher.forget(s.home)
+				f.cache.forget(s.home)
 				return p.cutAt(s.number, err)
 			}
 		}
@@ -243,7 +262,9 @@ func (p *paging) load(ctx context.Context, withBodies bool) error {
 			continue
 		}
 		header := s.message
-		s.message = nil
+		if s.message = nil; p.read.Digest != nil {
+			s.digest = p.read.Digest(header)
+		}
 		if p.read.ExpiredBy != 0 && !header.Expired(p.read.ExpiredBy) {
 			s.home, s.expiry = block{}, max(header.Expiration, 0)
 		} else if p.read.Filter != nil && !p.read.Filter(header) {

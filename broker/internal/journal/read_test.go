@@ -127,8 +127,13 @@ func TestAReadOutlivesCompaction(t *testing.T) {
 		source := o.lastKey
 		o.ack(1, numbers[1:])
 		o.idle(9 * time.Second)
-		o.on(objstore.OpGetRange, source, 1, objstore.Fault{DelayBefore: 8 * time.Second})
-		o.wantReadable(numbers[:1])
+		dawdle := func(*segment.Message) bool {
+			time.Sleep(8 * time.Second)
+			return true
+		}
+		if page := o.page(state.Read{Filter: dawdle}, numbers[:1]); len(page.Entries) != 1 {
+			w.Errorf("got %d messages: %v", len(page.Entries), page.Err)
+		}
 		if w.get(source) != nil {
 			w.Error("the source was still there, so nothing raced")
 		}

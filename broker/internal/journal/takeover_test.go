@@ -261,7 +261,7 @@ func TestAStalledOwnerHitsItsSealHoweverLate(t *testing.T) {
 func TestADeposedOwnerTakesAMissingObjectForNoDamage(t *testing.T) {
 	inWorld(t, func(w *world) {
 		old := w.first()
-		numbers := old.send(1, 1, 100)
+		numbers := old.send(1, 1, 2*tinySegment)
 		old.on(objstore.OpGet, headKey, 20, objstore.Fault{DelayBefore: time.Hour})
 		o := w.takeover()
 		o.ack(1, numbers)

@@ -31,13 +31,20 @@ type Read struct {
 	// MaxBytes bounds the sum of the sizes of the messages returned, except
 	// that the first always passes.
 	MaxBytes int
+	// Strict lets no first message pass that is both above MaxBytes and large. The page says what it Needs instead.
+	Strict bool
 	// Filter, if set, sees each message without its body, and only those that
 	// it accepts are returned. It is called outside the shard loop.
 	Filter func(*segment.Message) bool
 	// ExpiredBy, if set, leaves out the messages that are not stale at that
 	// time in milliseconds, and the blocks whose index shows that they have none.
 	ExpiredBy int64
+	// Digest, if set along with Filter, is called as that is, and fills the page's Digests.
+	Digest func(*segment.Message) uint32
 }
+
+// LargeMessage is the size from which a message is accounted for by itself wherever it goes.
+const LargeMessage = 256 << 10
 
 // Page answers a Read.
 type Page struct {
@@ -47,6 +54,10 @@ type Page struct {
 	// that was asked for. Those up to it that are not in Entries were filtered
 	// out, or are no longer in any holder.
 	Through uint64
+	// Needs, if set, is the whole answer to a Strict read: the MaxBytes to ask again with.
+	Needs int
+	// Digests has one value for each number asked for up to Through; 0 if no holder has it.
+	Digests []uint32
 	// NextExpiry is, for a read with ExpiredBy, a time before which none of the
 	// messages left out up to Through expires; 0 if none ever does.
 	NextExpiry int64

@@ -99,3 +99,15 @@ func (h *Holder) Numbers() *roaring64.Bitmap {
 	}
 	return all
 }
+
+// Shrink has the bitmaps keep stretches of numbers as such. A thousand
+// subscriptions with the same backlog then cost a few bytes each.
+func (s *State) Shrink() {
+	for _, h := range s.Holders {
+		for _, numbers := range slices.Concat(h.Kept[:], h.Paged[:]) {
+			if numbers != nil {
+				numbers.RunOptimize()
+			}
+		}
+	}
+}
