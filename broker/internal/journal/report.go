@@ -59,7 +59,7 @@ type Loss struct {
 
 var holderKinds = map[state.HolderKind]string{
 	state.Destination: "destination", state.Durable: "durable subscription", state.Subscriber: "subscriber",
-	state.Schedule: "schedule", state.Branch: "prepared transaction",
+	state.Schedule: "schedule", state.Branch: "prepared transaction", state.Retained: "retained messages",
 }
 
 func nameOf(h *state.Holder) HolderName {

@@ -54,6 +54,16 @@ func (s *State) Apply(record Record) {
 		s.producerOrder.Add(name, struct{}{})
 	case HandOver:
 		s.HandedOver = true
+	case Session:
+		s.applySession(r)
+	case EndSession:
+		delete(s.Clients, r.ClientID)
+	case Note:
+		if client := s.Clients[r.ClientID]; client != nil {
+			client.Apply(r)
+		}
+	case Retain:
+		s.Retained.Set(r.Topic, r.Number)
 	}
 }
 

@@ -99,8 +99,7 @@ func (d *Decoder) numbers() []uint64 {
 	numbers := make([]uint64, count)
 	var previous uint64
 	for i := range numbers {
-		zigzag := d.Uint()
-		previous += zigzag>>1 ^ -(zigzag & 1)
+		previous += unzigzag(d.Uint())
 		numbers[i] = previous
 	}
 	return numbers

@@ -25,6 +25,8 @@ const (
 	Schedule
 	// Branch keeps the sends of a prepared XA transaction.
 	Branch
+	// Retained keeps the messages that State.Retained names.
+	Retained
 )
 
 // Lanes is the number of priorities. A holder without priorities uses lane 0 alone.

@@ -18,6 +18,11 @@ const (
 	tagProgress
 	tagProduced
 	tagHandOver
+	tagSession
+	tagEndSession
+	tagNote
+	tagRetain
+	tagRetainedLeaf
 )
 
 // AppendRecords appends the stored form of a list of records.
@@ -52,6 +57,16 @@ func appendRecord(b []byte, record Record) []byte {
 		return AppendUints(AppendBytes(AppendUints(b, tagProduced), r.Producer), uint64(r.Sequence))
 	case HandOver:
 		return AppendUints(b, tagHandOver)
+	case Session:
+		return appendSession(AppendUints(b, tagSession), r)
+	case EndSession:
+		return AppendBytes(AppendUints(b, tagEndSession), r.ClientID)
+	case Note:
+		return appendNote(AppendUints(b, tagNote), r)
+	case Retain:
+		return AppendUints(AppendBytes(AppendUints(b, tagRetain), r.Topic), r.Number)
+	case retainedLeaf:
+		return AppendBytes(AppendUints(b, tagRetainedLeaf), string(r))
 	}
 	panic(fmt.Sprintf("state: %T has no stored form", record))
 }
@@ -106,6 +121,16 @@ func (d *Decoder) record() Record {
 		return Produced{Producer: d.text(), Sequence: int64(d.Uint())}
 	case tagHandOver:
 		return HandOver{}
+	case tagSession:
+		return d.session()
+	case tagEndSession:
+		return EndSession{d.text()}
+	case tagNote:
+		return d.note()
+	case tagRetain:
+		return Retain{d.text(), d.Uint()}
+	case tagRetainedLeaf:
+		return retainedLeaf(d.text())
 	}
 	d.Fail()
 	return nil

@@ -20,6 +20,8 @@ type State struct {
 	Holders   map[HolderID]*Holder
 	Instances map[string]Progress
 	Producers map[string]int64
+	Clients   map[string]*Client // MQTT sessions, by client id
+	Retained  Topics
 	// HandedOver is set from a HandOver record until the next epoch begins.
 	HandedOver bool
 
@@ -38,7 +40,7 @@ type Holder struct {
 
 // New returns the state of an empty store.
 func New() *State {
-	s := &State{Holders: map[HolderID]*Holder{}, Instances: map[string]Progress{}, Producers: map[string]int64{}}
+	s := &State{Holders: map[HolderID]*Holder{}, Instances: map[string]Progress{}, Producers: map[string]int64{}, Clients: map[string]*Client{}}
 	s.instanceOrder, s.producerOrder = newRecency(s.Instances, MaxInstances), newRecency(s.Producers, MaxProducers)
 	return s
 }
@@ -46,7 +48,10 @@ func New() *State {
 // Clone returns a copy that shares nothing that either side may change.
 func (s *State) Clone() *State {
 	c := New()
-	c.HandedOver = s.HandedOver
+	c.HandedOver, c.Retained = s.HandedOver, s.Retained.Clone()
+	for id, client := range s.Clients {
+		c.Clients[id] = &Client{client.Session, maps.Clone(client.Notes)}
+	}
 	for id, h := range s.Holders {
 		c.Holders[id] = h.clone()
 	}

@@ -27,7 +27,7 @@ func AppendState(b []byte, s *State) []byte {
 	if s.HandedOver {
 		rest = append(rest, HandOver{})
 	}
-	return AppendRecords(b, rest)
+	return AppendRecords(b, s.appendClients(rest))
 }
 
 func (h *Holder) appendDetails(records []Record) []Record {
@@ -72,6 +72,10 @@ func (d *Decoder) State() *State {
 		s.Holders[h.Holder] = h
 	}
 	for _, record := range d.Records() {
+		if leaf, is := record.(retainedLeaf); is && !s.Retained.extend(string(leaf)) {
+			d.Fail()
+			break
+		}
 		s.Apply(record)
 	}
 	return s
