@@ -64,6 +64,10 @@ func (b *inbox) exchange(spare []input) []input {
 	defer b.mu.Unlock()
 	inputs := b.inputs
 	b.inputs, b.bytes = spare[:0], 0
+	select {
+	case <-b.filled: // or the next turn would find nothing
+	default:
+	}
 	b.emptied.Broadcast()
 	return inputs
 }

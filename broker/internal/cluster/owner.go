@@ -158,13 +158,20 @@ func (o *owner) run() {
 		case <-o.inbox.filled:
 		case event = <-events:
 		case <-alarm.C:
-			alarmAt = time.Time{}
 		case <-abandon:
 			return
 		}
 		o.node.opts.Yield("turn", o.epoch)
 		o.now = time.Now()
 		o.shard.Tick(o.now)
+		// A turn takes all that is due, whichever of it woke the loop.
+		if !o.now.Before(alarmAt) {
+			alarm.Stop()
+			alarmAt = time.Time{}
+		}
+		if event == nil {
+			event = poll(events)
+		}
 		for ; event != nil; event = poll(events) {
 			if o.hear(event); o.fenced != nil {
 				return

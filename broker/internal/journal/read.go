@@ -243,9 +243,11 @@ func (p *paging) load(ctx context.Context, need need) error {
 		return err
 	}
 	defer f.memory.Release(stored)
+	p.journal.yield("fetch", p.read.ID) // freed memory wakes several reads at once, and so does a download
 	if err := f.fetch(ctx, p.parts, blocks, need); err != nil {
 		return err
 	}
+	p.journal.yield("decode", p.read.ID)
 	budget := p.budget(true)
 	for i := range p.slots {
 		s := &p.slots[i]

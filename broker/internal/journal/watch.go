@@ -74,6 +74,7 @@ func (w *watcher) run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
+		w.takeRequests()
 		timer.Reset(watchInterval)
 		released, err := w.look(ctx)
 		switch {
@@ -94,6 +95,18 @@ func (w *watcher) run(ctx context.Context) {
 		w.journal.mu.Lock()
 		w.journal.reportUsage(1)
 		w.journal.mu.Unlock()
+	}
+}
+
+// takeRequests lets one look serve all that have come during the last.
+func (w *watcher) takeRequests() {
+	for {
+		select {
+		case a := <-w.requests:
+			w.pending = append(w.pending, a)
+		default:
+			return
+		}
 	}
 }
 
