@@ -42,6 +42,9 @@ type lane struct {
 
 const none = math.MaxUint64
 
+// shrinkEvery is how many messages turn cold before stretches of them are stored as such.
+const shrinkEvery = 2048
+
 // New returns an empty cursor that counts its items in memory.
 func New(memory *Memory) *Cursor { return &Cursor{memory: memory} }
 
@@ -115,7 +118,9 @@ func (c *Cursor) PutBack(slots ...Slot) {
 		} else {
 			l.cold.Add(slots[0].Number)
 			l.seekValid = false
-			c.cold++
+			if c.cold++; c.cold%shrinkEvery == 0 {
+				l.cold.RunOptimize()
+			}
 		}
 		slots = slots[max(run, 1):]
 	}
@@ -192,6 +197,14 @@ func (c *Cursor) Hot() iter.Seq[Slot] {
 	}
 }
 
+// NextHot returns the first waiting message of a lane that is in memory and whose number is at least from.
+func (c *Cursor) NextHot(lane uint8, from uint64) (Slot, bool) {
+	if _, hot := c.lane(lane).hot.Next(from); hot != nil {
+		return *hot, true
+	}
+	return Slot{}, false
+}
+
 // Cold returns the first limit cold numbers of a lane that are at least from: a page to ask the store for.
 func (c *Cursor) Cold(lane uint8, from uint64, limit int) *roaring64.Bitmap {
 	cold := &c.lane(lane).cold
@@ -205,14 +218,27 @@ func (c *Cursor) Cold(lane uint8, from uint64, limit int) *roaring64.Bitmap {
 
 // Load makes hot those of a lane's entries, which must ascend, that are still cold.
 func (c *Cursor) Load(lane uint8, entries []segment.Entry, since func(*segment.Message) time.Time) {
+	c.Share(lane, Slots(entries, since))
+}
+
+// Slots returns entries that were read from the store as slots for Share.
+func Slots(entries []segment.Entry, since func(*segment.Message) time.Time) []Slot {
+	slots := make([]Slot, len(entries))
+	for i, e := range entries {
+		slots[i] = Slot{Number: e.Number, Item: NewItem(e.Message, since(e.Message)), Stored: true}
+	}
+	return slots
+}
+
+// Share is Load for a page that other cursors may load too. They all hold the same items.
+func (c *Cursor) Share(lane uint8, page []Slot) {
 	l := c.lane(lane)
-	slots := make([]Slot, 0, len(entries))
-	for _, e := range entries {
-		if l.cold.CheckedRemove(e.Number) {
-			item := NewItem(e.Message, since(e.Message))
-			c.memory.Hold(item)
-			c.bytes += item.size
-			slots = append(slots, Slot{Number: e.Number, Item: item, Lane: lane, Stored: true})
+	slots := make([]Slot, 0, len(page))
+	for _, slot := range page {
+		if slot.Lane = lane; l.cold.CheckedRemove(slot.Number) {
+			c.memory.Hold(slot.Item)
+			c.bytes += slot.Item.size
+			slots = append(slots, slot)
 		}
 	}
 	c.cold -= len(slots)
@@ -263,5 +289,6 @@ func (c *Cursor) Shed(bytes int64, pageOut func(Slot)) {
 			c.Release(&slot)
 			c.PutBack(slot)
 		}
+		l.hot.Clip()
 	}
 }

@@ -141,6 +141,13 @@ func (l *List[T]) tidy() {
 	}
 }
 
+// Clip gives up spare room, for a list that is not expected to fill again.
+func (l *List[T]) Clip() {
+	if l.peak = l.live; cap(l.cells) > 2*l.live+keptRoom {
+		l.cells, l.head = slices.Clone(slices.DeleteFunc(l.cells[l.head:], isGap)), 0
+	}
+}
+
 // Between yields the values from one number to another, both included. The loop may change the list.
 func (l *List[T]) Between(first, last uint64) iter.Seq2[uint64, *T] {
 	return func(yield func(uint64, *T) bool) {

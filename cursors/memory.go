@@ -27,7 +27,14 @@ func NewItem(m *segment.Message, since time.Time) *Item {
 	return &Item{Message: m, Since: since, size: int64(m.Size())}
 }
 
-// Memory counts the bytes of the items that are held, each once. The zero value is empty.
+// Size returns that of the message.
+func (item *Item) Size() int64 { return item.size }
+
+// EntrySize is what each holder of an item counts for after the first, which the message's size covers.
+const EntrySize = 96
+
+// Memory counts the bytes of the items that are held: each once, and an entry
+// for every further holder. The zero value is empty.
 type Memory struct{ used int64 }
 
 // Used returns the bytes held.
@@ -37,6 +44,8 @@ func (m *Memory) Used() int64 { return m.used }
 func (m *Memory) Hold(item *Item) {
 	if item.refs++; item.refs == 1 {
 		m.used += item.size
+	} else {
+		m.used += EntrySize
 	}
 }
 
@@ -44,5 +53,7 @@ func (m *Memory) Hold(item *Item) {
 func (m *Memory) Release(item *Item) {
 	if item.refs--; item.refs == 0 {
 		m.used -= item.size
+	} else {
+		m.used -= EntrySize
 	}
 }

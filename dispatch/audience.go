@@ -58,7 +58,7 @@ func (a *Audience[T]) Candidates(m *segment.Message, at segment.Destination) []T
 	}
 	a.places = append(a.places[:0], a.anyone...)
 	for _, field := range a.fields {
-		if text, ok := textField(m, at, field.name); ok {
+		if text, ok := TextField(m, at, field.name); ok {
 			a.places = append(a.places, field.members[text]...)
 		}
 	}

@@ -73,7 +73,8 @@ func field(m *segment.Message, at segment.Destination, deliveries uint32, name s
 	return value
 }
 
-func textField(m *segment.Message, at segment.Destination, name string) (string, bool) {
+// TextField returns a JMS header or a property if it is a text, as [selector.Selector.Equality] means it.
+func TextField(m *segment.Message, at segment.Destination, name string) (string, bool) {
 	value := field(m, at, 0, name)
 	return value.Text, value.Type == segment.String
 }

@@ -5,6 +5,7 @@ import (
 
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
@@ -16,6 +17,13 @@ type arrival struct {
 	slot    cursors.Slot
 	first   bool // of those that share its item, whose memory it accounts for
 	written bool // first, and the batch has its body
+}
+
+func (a arrival) size() int64 {
+	if a.first {
+		return a.slot.Item.Size()
+	}
+	return cursors.EntrySize
 }
 
 // arrivals is the messages that wait for a batch to be confirmed, and those whose body the bucket does not have yet.
@@ -60,13 +68,11 @@ func (hs *holdings) keep(m *segment.Message, notBefore uint64, holders ...*holde
 }
 
 func (hs *holdings) arriveLater(ticket uint64, a arrival) {
-	size := int64(a.slot.Item.Message.Size())
+	size := a.slot.Item.Size()
 	a.holder.arriving, a.holder.arrivingBytes = ticket, a.holder.arrivingBytes+size
 	a.holder.arrivingCount++
-	if a.first {
-		hs.memory.Hold(a.slot.Item)
-		hs.memory.arrivingBytes += size
-	}
+	hs.memory.Hold(a.slot.Item)
+	hs.memory.arrivingBytes += a.size()
 	waiting := hs.arrivals.unconfirmed[ticket]
 	if waiting == nil {
 		waiting = new([]arrival)
@@ -103,12 +109,12 @@ func (hs *holdings) confirmed(ticket uint64, key string, span trace.SpanContext)
 			hs.effects.Facts[len(hs.effects.Facts)-1].Link = span
 		}
 		a.holder.arrivingCount--
-		if a.holder.arrivingBytes -= int64(m.Size()); !a.holder.dropped {
+		if a.holder.arrivingBytes -= a.slot.Item.Size(); !a.holder.dropped {
 			hs.arrive(a.holder, a.slot)
 		}
 		if a.written {
 			written = append(written, a)
-		} else if a.first {
+		} else {
 			hs.releaseArrival(a)
 		}
 	}
@@ -128,7 +134,7 @@ func (hs *holdings) stored(ticket uint64) {
 }
 
 func (hs *holdings) releaseArrival(a arrival) {
-	hs.memory.arrivingBytes -= int64(a.slot.Item.Message.Size())
+	hs.memory.arrivingBytes -= a.size()
 	hs.memory.Release(a.slot.Item)
 }
 
@@ -147,7 +153,11 @@ func (hs *holdings) arrive(h *holder, slot cursors.Slot) {
 	if h.cursor.Len() == 0 {
 		h.oldest = hs.now.UnixMilli()
 	}
-	h.cursor.Add(slot)
+	if slot.Stored && h.Kind == state.Durable && !h.pinned && h.cursor.ColdLen() > 0 && h.consumer() == nil {
+		h.cursor.PutBack(cursors.Slot{Number: slot.Number, Lane: slot.Lane, Stored: true}) // it would only be shed
+	} else {
+		h.cursor.Add(slot)
+	}
 	hs.agenda.watchExpiry(h, slot.Item.Message.Expiration)
 	hs.agenda.wake(h)
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/state"
-	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/selector"
 )
@@ -27,13 +26,15 @@ type attachment struct {
 	holder   *holder
 	turn     uint64 // when it joined or was last served; 0 if it only keeps flights
 	groups   int    // how many it owns
-	flights  cursors.List[cursors.Slot]
+	flights  flights
 	// Invariant: no waiting message below a lane's position is for this
 	// consumer, so each is judged once however deep the backlog. Whatever could
 	// change a verdict rewinds the position.
 	positions [state.Lanes]uint64
 	unwanted  *roaring64.Bitmap // cold messages ahead that a scan of their headers ruled out
-	taking    bool              // during a sweep
+	consulted uint64            // the last part of an index that has been added to those
+	pageTurn  pageTurn
+	taking    bool // during a sweep
 	starved   bool
 }
 

@@ -16,6 +16,7 @@ type browsers struct {
 	*turn
 	agenda    *agenda
 	directory *directory
+	outflow   *outflow
 	pager     *pager
 }
 
@@ -86,5 +87,6 @@ func (bs *browsers) show(c *consumer, h *holder, e segment.Entry) bool {
 	}
 	c.send(link.Delivery{Ref: link.Ref{Holder: h.Holder, Number: e.Number, Volatile: true},
 		Message: e.Message, Destination: h.Destination, Deliveries: deliveries})
+	bs.outflow.sent(c.conn, e.Message)
 	return true
 }

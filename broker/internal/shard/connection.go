@@ -19,6 +19,8 @@ type connection struct {
 	closed    bool
 
 	unflushed int         // bytes of deliveries that the client has not been sent
+	delivered int64       // bytes in all
+	narrow    bool        // its window is narrowWindow
 	throttled []*consumer // that wait for unflushed to fall
 
 	held    map[uint64]*heldProducer

@@ -29,11 +29,13 @@ type consumer struct {
 	starved   []*attachment // that had messages when it had no room
 	hungry    bool          // it has room again and is due to be fed
 	throttled bool          // it waits for its connection's window
+	crowding  bool          // it has so many unsettled that it gets no more
+	pages     openPages
 }
 
 // hasRoom reports whether the consumer can be given a message now.
 func (c *consumer) hasRoom() bool {
-	return c.admitted && c.conn.instance.linked && (c.charged < c.prefetch || c.pulling) && c.conn.unflushed < link.Window
+	return c.admitted && c.conn.instance.linked && (c.charged < c.prefetch || c.pulling) && !c.conn.isFull() && !c.crowding
 }
 
 // starve notes that a consumer had no room for what a holder offered.
@@ -45,7 +47,7 @@ func (a *attachment) starve() {
 }
 
 func (c *consumer) awaitWindow() {
-	if c.conn.unflushed >= link.Window && !c.throttled {
+	if c.conn.isFull() && !c.throttled {
 		c.throttled, c.conn.throttled = true, append(c.conn.throttled, c)
 	}
 }

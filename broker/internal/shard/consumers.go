@@ -261,7 +261,7 @@ func (co *consumers) pull(c *consumer, timeout time.Duration) {
 }
 
 func (co *consumers) endPull(c *consumer, latest time.Time) {
-	expecting := !c.admitted
+	expecting := !c.admitted || len(c.pages.waiting) > 0
 	for _, a := range c.attachments {
 		h := a.holder
 		expecting = expecting || h.reading || h.awake || h.marking.unconfirmed > 0

@@ -6,8 +6,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/hashicorp/golang-lru/v2/simplelru"
-
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -21,11 +19,10 @@ type deadLetters struct {
 	advisor   *advisor
 	directory *directory
 	holdings  *holdings
+	letters   *letters
 	pager     *pager
 	router    *router
 	schedule  *schedule
-
-	recent *simplelru.LRU[topicLetter, struct{}]
 }
 
 // Properties that dead letters and redeliveries gain, by ActiveMQ's names.
@@ -45,7 +42,7 @@ func (dl *deadLetters) reject(h *holder, slot cursors.Slot, cause string) {
 		if h.Kind == state.Subscriber {
 			dl.discard(h, m, cause+", and its subscription is not durable")
 		} else if again, deadLetter := dl.redeliverLater(h, slot.Number, m); !again && deadLetter {
-			dl.send(h, m, cause, false)
+			dl.send(h, slot.Number, m, cause, false)
 		} else if !again {
 			dl.discard(h, m, cause+", and the redelivery plugin keeps no dead letter")
 		}
@@ -61,12 +58,12 @@ func (dl *deadLetters) expire(h *holder, slot cursors.Slot) {
 			dl.trace(telemetry.Expire, m, h.source(m), time.Time{})
 		}
 		dl.advisor.message("Expired", h, m)
-		dl.send(h, m, "the message expired at "+time.UnixMilli(m.Expiration).UTC().Format(time.RFC3339Nano), true)
+		dl.send(h, slot.Number, m, "the message expired at "+time.UnixMilli(m.Expiration).UTC().Format(time.RFC3339Nano), true)
 		dl.holdings.forget(h, slot)
 	})
 }
 
-func (dl *deadLetters) send(h *holder, m *segment.Message, cause string, expired bool) {
+func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause string, expired bool) {
 	from := h.source(m)
 	rule := dl.config.PolicyFor(from).DeadLetters
 	var to segment.Destination
@@ -86,8 +83,7 @@ func (dl *deadLetters) send(h *holder, m *segment.Message, cause string, expired
 		dl.discard(h, m, cause)
 		return
 	}
-	// Each subscriber of a topic has the same message, and one dead letter says it all.
-	if h.Kind != state.Destination && !dl.isFirst(topicLetter{m.ID, from, to}) {
+	if h.Kind != state.Destination && !dl.letters.isFirst(number, m.ID, letterRoute{from, to}) {
 		return
 	}
 	dl.directory.countersFor(h, m).DeadLettered++
@@ -163,24 +159,4 @@ func redeliveryDelay(policy *config.RedeliveryPolicy, count uint32, id segment.M
 	hash := fnv.New32a()
 	_, _ = hash.Write(append(id.AppendTo(nil), byte(count)))
 	return time.Duration(delay * (1 + policy.Jitter*(float64(hash.Sum32())/math.MaxInt32-1)))
-}
-
-// topicLetter is a dead letter from a topic, which all its subscribers would make.
-type topicLetter struct {
-	id       segment.MessageID
-	from, to segment.Destination
-}
-
-const maxTopicLetters = 8192
-
-func newTopicLetters() *simplelru.LRU[topicLetter, struct{}] {
-	recent, _ := simplelru.NewLRU[topicLetter, struct{}](maxTopicLetters, nil) // the size is valid
-	return recent
-}
-
-// isFirst reports whether no other subscriber has lately made the same letter.
-func (dl *deadLetters) isFirst(letter topicLetter) bool {
-	first := !dl.recent.Contains(letter)
-	dl.recent.Add(letter, struct{}{})
-	return first
 }

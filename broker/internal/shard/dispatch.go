@@ -16,7 +16,9 @@ type dispatcher struct {
 	deadLetters *deadLetters
 	directory   *directory
 	evictor     *evictor
+	indexes     *indexes
 	marks       *marks
+	outflow     *outflow
 	pager       *pager
 	shedder     *shedder
 
@@ -27,7 +29,7 @@ func (dp *dispatcher) dispatch() {
 	if dp.gathering || !dp.now.Before(dp.permittedUntil) {
 		return
 	}
-	for w := dp.agenda; len(w.advised)+len(w.awake)+len(w.hungry) > 0; {
+	for w := dp.agenda; dp.hasWork(); {
 		advised, awake, hungry := w.advised, w.awake, w.hungry
 		w.advised, w.awake, w.hungry = nil, nil, nil
 		for _, h := range append(advised, awake...) {
@@ -38,6 +40,17 @@ func (dp *dispatcher) dispatch() {
 			dp.serve(c)
 		}
 	}
+}
+
+// hasWork reports whether anything is due, or becomes so as deliveries and reads make room.
+func (dp *dispatcher) hasWork() bool {
+	w := dp.agenda
+	if len(w.advised)+len(w.awake)+len(w.hungry) == 0 {
+		dp.outflow.catchUp()
+		dp.pager.giveTurns()
+		dp.pager.startReads()
+	}
+	return len(w.advised)+len(w.awake)+len(w.hungry) > 0
 }
 
 // serve offers a consumer the holders that it had to pass over, the longest
@@ -135,7 +148,7 @@ func (dp *dispatcher) sweepLane(h *holder, lane uint8, takers []*attachment) {
 			leave(a)
 			continue
 		}
-		if a != nil && !dp.marks.mayDispatch(h, slot) {
+		if a != nil && (!dp.outflow.admits(h, slot.Item) || !dp.marks.mayDispatch(h, slot)) {
 			for _, a := range takers {
 				if a.taking {
 					leave(a)
@@ -167,13 +180,18 @@ func (dp *dispatcher) sweepLane(h *holder, lane uint8, takers []*attachment) {
 func (dp *dispatcher) stall(h *holder, slot cursors.Slot, takers []*attachment, leave func(*attachment)) {
 	var stalled []*attachment
 	for _, a := range takers {
-		if a.taking && a.positions[slot.Lane] <= slot.Number && (a.unwanted == nil || !a.unwanted.Contains(slot.Number)) {
+		if !a.taking || a.positions[slot.Lane] > slot.Number {
+			continue
+		}
+		if dp.indexes.consult(a); a.unwanted != nil && a.unwanted.Contains(slot.Number) {
+			a.skipUnwanted(slot)
+		} else {
 			stalled = append(stalled, a)
 			leave(a)
 		}
 	}
 	if len(stalled) > 0 {
-		dp.pager.pageIn(h, slot.Lane, slot.Number, stalled)
+		dp.pager.pageIn(h, slot.Lane, slot.Number, stalled, false)
 	}
 }
 
@@ -192,6 +210,8 @@ func (dp *dispatcher) deliver(a *attachment, slot cursors.Slot) {
 		GroupFirst:  m.GroupID != "" && h.Kind == state.Destination && h.exclusive == nil && a.takeGroup(m.GroupID),
 	}
 	a.consumer.send(d)
+	dp.outflow.sent(a.consumer.conn, m)
+	h.pacing.taken += slot.Item.Size()
 	dp.tally.delivered++
 	if m.Trace.Sampled() {
 		dp.traceDelivery(a.consumer, d, slot.Item.Since)

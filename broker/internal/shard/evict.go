@@ -3,10 +3,8 @@ package shard
 import (
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
-	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -37,13 +35,12 @@ func (ev *evictor) evictOverLimit(h *holder) {
 	if limit = max(limit, 1-c.prefetch); !limited || pending <= limit {
 		return
 	}
-	for _, slot := range victims(h, pending-limit) {
-		h.cursor.Take(slot.Number)
+	for _, slot := range h.takeVictims(pending - limit) {
 		ev.pager.withBody(h, slot, func(m *segment.Message) {
 			ev.noteEviction(h, c, m)
 			// A dead letter may come back to this subscriber, and must not then make another.
 			if !isDeadLetter(m) && (m.Persistent || h.policy.DeadLetters.ProcessNonPersistent) {
-				ev.deadLetters.send(h, m, overPendingLimit, false)
+				ev.deadLetters.send(h, slot.Number, m, overPendingLimit, false)
 			}
 			ev.holdings.forget(h, slot)
 		})
@@ -61,42 +58,4 @@ func (ev *evictor) noteEviction(h *holder, c *consumer, m *segment.Message) {
 	if h.policy.Advise.Discarded {
 		ev.advisor.message("MessageDiscarded", h, m, textProperty("consumerId", c.ID), countProperty("discardedCount", h.evicted))
 	}
-}
-
-// victims returns the messages to evict: at least so many, the oldest first unless the strategy knows better.
-func victims(h *holder, count int) []cursors.Slot {
-	var chosen []cursors.Slot
-	switch h.policy.Eviction {
-	case config.EvictLowestPriority:
-		var byPriority [state.Lanes][]cursors.Slot
-		for slot := range h.cursor.Hot() {
-			priority := min(slot.Item.Message.Priority, state.Lanes-1)
-			byPriority[priority] = append(byPriority[priority], slot)
-		}
-		for _, slots := range byPriority {
-			chosen = append(chosen, slots[:min(len(slots), count-len(chosen))]...)
-		}
-	case config.EvictSuperseded:
-		newest := map[string]cursors.Slot{}
-		for slot := range h.cursor.Hot() {
-			if value, ok := slot.Item.Message.Properties.Get(h.policy.EvictionProperty); ok {
-				if older, ok := newest[value.String()]; ok {
-					chosen = append(chosen, older)
-				}
-				newest[value.String()] = slot
-			}
-		}
-	}
-	taken := make(map[uint64]bool, len(chosen))
-	for _, slot := range chosen {
-		taken[slot.Number] = true
-	}
-	for lane := range uint8(h.cursor.Lanes()) {
-		for slot, ok := h.cursor.Next(lane, 0); ok && len(chosen) < count; slot, ok = h.cursor.Next(lane, slot.Number+1) {
-			if !taken[slot.Number] {
-				chosen = append(chosen, slot)
-			}
-		}
-	}
-	return chosen
 }

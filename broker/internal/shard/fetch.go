@@ -7,7 +7,6 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
-	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -86,36 +85,4 @@ func (pg *pager) fetchAll(h *holder, numbers *roaring64.Bitmap, then func([]segm
 		all = append(all, entries...)
 		return true
 	}, func(err *link.Error) { then(all, err) })
-}
-
-// move is a message that has been taken out of its cursor and is being read
-// back, to go somewhere else. What must follow it waits in then.
-type move struct {
-	done bool
-	then []func()
-}
-
-// withBody calls then with a message that has been taken out of its cursor,
-// reading it back if need be. If it cannot be read, it goes back instead.
-func (pg *pager) withBody(h *holder, slot cursors.Slot, then func(*segment.Message)) {
-	if slot.Item != nil {
-		then(slot.Item.Message)
-		return
-	}
-	m := new(move)
-	pg.moves = append(pg.moves, m)
-	pg.read(state.Read{Numbers: roaring64.BitmapOf(slot.Number), MaxBytes: leastSize}, func(page state.Page) {
-		if len(page.Entries) > 0 {
-			then(page.Entries[0].Message)
-		} else if !h.dropped {
-			pg.holdings.putBack(h, []cursors.Slot{slot})
-		}
-		for m.done = true; len(pg.moves) > 0 && pg.moves[0].done; {
-			finished := pg.moves[0]
-			pg.moves = pg.moves[1:]
-			for _, run := range finished.then {
-				run()
-			}
-		}
-	})
 }

@@ -74,7 +74,7 @@ func (fc *flowControl) admit(c call, producer uint64, command link.Command) {
 func (fc *flowControl) reportBlock(p *heldProducer) {
 	o := p.obstacle
 	fc.tally.countBlock(o.limit)
-	if o.limit != StoreBacklog {
+	if !o.limit.passes() {
 		fc.noticeRarely(string(o.limit)+o.destination.String(), slog.LevelWarn, "a producer is blocked",
 			"destination", o.destination, "limit", o.limit, "client", cmp.Or(p.conn.ClientID, p.conn.ID), "remote", p.conn.Remote)
 		fc.advisor.full(p)
@@ -139,7 +139,7 @@ func (fc *flowControl) retry(p *heldProducer) {
 // patience returns how long a send may wait at an obstacle before it fails, if it ever does.
 func (fc *flowControl) patience(o obstacle) (time.Duration, bool) {
 	usage, policy := &fc.config.Usage, o.holder.policy
-	if o.limit == StoreBacklog {
+	if o.limit.passes() {
 		return 0, false
 	}
 	if after := cmp.Or(policy.FailAfter, usage.FailAfter); after > 0 {

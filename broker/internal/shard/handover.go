@@ -36,7 +36,7 @@ const (
 func (ho *handOver) proceed() {
 	for ho.stage != stopped {
 		latest := ho.ledger.Latest()
-		if ho.ledger.AwaitStored(latest); !ho.ledger.IsStored(latest) || len(ho.pager.reads) > 0 || ho.memory.pagingBytes > 0 {
+		if ho.ledger.AwaitStored(latest); !ho.ledger.IsStored(latest) || len(ho.pager.reads)+len(ho.pager.moves) > 0 || ho.memory.pagingBytes > 0 {
 			return
 		}
 		ho.stage++

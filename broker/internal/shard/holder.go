@@ -41,7 +41,9 @@ type holder struct {
 	awake  bool  // it is due for a sweep
 	halted timer // set after a sweep has panicked
 	paging
-	expiry expiryWatch
+	pacing        pacing
+	evictionOrder *evictionOrder
+	expiry        expiryWatch
 
 	destination *destination // of a queue or topic
 	lastRoute   lastRoute
@@ -105,7 +107,10 @@ func (h *holder) headers(slot cursors.Slot) *segment.Message {
 	if slot.Item != nil {
 		return slot.Item.Message
 	}
-	return h.headersOnly[slot.Number]
+	if item := h.headersOnly[slot.Number]; item != nil {
+		return item.Message
+	}
+	return nil
 }
 
 // find returns a message that waits or is in flight.

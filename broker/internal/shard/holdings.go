@@ -55,6 +55,9 @@ func (hs *holdings) drop(h *holder) {
 	}
 	h.dropped, h.leavers = true, nil
 	h.cursor.Clear()
+	for number := range h.headersOnly {
+		hs.dropHeaders(h, number)
+	}
 	hs.memory.pagedBytes -= h.pagedBytes
 	h.paged, h.pagedBytes = nil, 0
 	h.expiry.timer.stop()
@@ -74,10 +77,17 @@ func (hs *holdings) forget(h *holder, slot cursors.Slot) {
 		delete(h.counts, slot.Number)
 	}
 	if slot.Stored {
-		delete(h.headersOnly, slot.Number)
+		hs.dropHeaders(h, slot.Number)
 		h.marking.singles.forget(slot.Number)
 		hs.ledger.Lose(h.Holder, slot.Number)
 		hs.unpage(h, slot.Number)
+	}
+}
+
+func (hs *holdings) dropHeaders(h *holder, number uint64) {
+	if item := h.headersOnly[number]; item != nil {
+		hs.memory.Release(item)
+		delete(h.headersOnly, number)
 	}
 }
 
@@ -126,7 +136,7 @@ func (hs *holdings) putBack(h *holder, slots []cursors.Slot) {
 			hs.agenda.watchExpiry(h, slot.Item.Message.Expiration)
 			h.oldest = min(h.oldest, slot.Item.Since.UnixMilli())
 		} else {
-			delete(h.headersOnly, slot.Number)
+			hs.dropHeaders(h, slot.Number)
 			hs.agenda.watchExpiry(h, hs.now.Add(firstExpiryScan).UnixMilli())
 		}
 	}

@@ -79,6 +79,9 @@ func (it *intake) attempt(c call, command link.Command) *obstacle {
 	if blocked := it.router.obstacleToPlan(); blocked != nil {
 		return blocked
 	}
+	if blocked := it.router.obstacleToPace(); blocked != nil && commit == nil {
+		return blocked
+	}
 	switch {
 	case commit == nil:
 		it.enact(c.conn, command, false)

@@ -23,7 +23,12 @@ const (
 	StoreOutage       Limit = "store outage"
 	// StoreBacklog is memory that the store will free as it catches up, so it never fails a send.
 	StoreBacklog Limit = "store backlog"
+	// ConsumerPace holds a producer for a moment, so that a consumer that keeps up is served from memory.
+	ConsumerPace Limit = "consumer pace"
 )
+
+// passes reports whether the limit eases by itself, so that nobody need be told.
+func (l Limit) passes() bool { return l == StoreBacklog || l == ConsumerPace }
 
 // obstacle is why a message cannot be admitted now.
 type obstacle struct {

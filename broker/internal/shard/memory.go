@@ -10,7 +10,8 @@ type memory struct {
 	cursors.Memory
 	arrivingBytes int64 // of Used, what is not yet confirmed or not yet stored
 	pagingBytes   int64 // beside Used, what waits to be paged out
-	readingBytes  int64 // the most that the reads under way may bring
+	indexBytes    int64
+	jobBytes      int64
 	historyBytes  int64
 	pagedBytes    int64 // in the store only to save memory
 	stuck         bool  // what fills the memory cannot leave it
@@ -25,7 +26,15 @@ const (
 	pinnedPercent = 80
 )
 
-func (m *memory) cached() int64 { return m.Used() - m.arrivingBytes + m.historyBytes }
+// cached returns what counts towards shedding.
+func (m *memory) cached() int64 {
+	return m.Used() - m.arrivingBytes + m.historyBytes + m.indexBytes + m.jobBytes
+}
+
+func (m *memory) isShort() bool { return m.cached() > m.limit()*highPercent/100 }
+
+// isWritingMuch reports whether the broker's own work should wait for the store.
+func (m *memory) isWritingMuch() bool { return m.arrivingBytes > m.limit()/8 }
 
 func (mem *memory) limit() int64 {
 	limit, usage := mem.options.Memory, &mem.config.Usage

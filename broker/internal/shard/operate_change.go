@@ -162,7 +162,7 @@ func (ed *editor) move(o *operation, h *holder, e segment.Entry) *link.Error {
 	if m.Trace.Sampled() {
 		ed.trace(telemetry.Move, m, from, time.Time{}, telemetry.ReasonKey.String(byUser(done, o.User)), telemetry.TargetKey.String(m.Destination.String()))
 	}
-	ed.deadLetters.recent.Remove(topicLetter{m.ID, e.Message.Original, e.Message.Destination}) // or a second death would leave no letter
+	ed.deadLetters.letters.recent.Remove(letterID{letterRoute{e.Message.Original, e.Message.Destination}, m.ID}) // or a second death would leave no letter
 	slot, _ := h.cursor.Take(e.Number)
 	var notBefore uint64
 	if slot.Stored {

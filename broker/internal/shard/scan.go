@@ -2,7 +2,6 @@ package shard
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
@@ -94,8 +93,7 @@ func (pg *pager) scan(sp span, count int, v sieve, then func([]segment.Entry, sp
 		then(taken, sp, err)
 	}
 	cold := roaring64.New()
-	// The store can judge headers without reading bodies, but does not know how often a message has been delivered.
-	if text := v.selector.String(); !v.takesAll() && !strings.Contains(text, "JMSRedelivered") && !strings.Contains(text, "JMSXDeliveryCount") {
+	if !v.takesAll() && !countsDeliveries(v.selector) { // the store can judge headers without reading bodies
 		for number := range roaring64.Values(numbers) {
 			if slot, _ := h.find(number); slot.Item != nil {
 				break

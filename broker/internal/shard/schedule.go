@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
@@ -24,13 +22,16 @@ type schedule struct {
 	directory    *directory
 	holdings     *holdings
 	ledger       *ledger.Ledger
+	limits       *limits
+	lookahead    *lookahead
 	memory       *memory
-	pager        *pager
 	router       *router
 
-	jobs   jobs
-	firing bool
-	timer  timer
+	jobs  jobs
+	lines []*line
+	// Neither the jobs nor the lines are tried before these times.
+	jobsRest, linesRest time.Time
+	timer               timer
 }
 
 // dropIdleJobs forgets the jobs of the messages that have been removed from the schedule.
@@ -38,6 +39,9 @@ func (sc *schedule) dropIdleJobs(h *holder) {
 	if h.Kind == state.Schedule && len(sc.jobs) > 2*h.depth() {
 		sc.jobs = slices.DeleteFunc(sc.jobs, func(job state.Job) bool {
 			_, waits := h.cursor.Get(job.Number)
+			if !waits {
+				sc.lookahead.release(job.Number)
+			}
 			return !waits
 		})
 		heap.Init(&sc.jobs)
@@ -51,11 +55,16 @@ func (sc *schedule) jobsOf(entries []segment.Entry) map[uint64]state.Job {
 		t, _ := readTimetable(e.Message) // it was read when the message came
 		jobs[e.Number] = state.Job{Due: sc.now.UnixMilli(), Repeats: t.repeats}
 	}
-	for i := 0; len(jobs) > 0 && i < len(sc.jobs); i++ {
-		job := sc.jobs[i]
-		if _, wanted := jobs[job.Number]; wanted {
-			jobs[job.Number] = job
+	note := func(known []state.Job) {
+		for i := 0; len(jobs) > 0 && i < len(known); i++ {
+			if _, wanted := jobs[known[i].Number]; wanted {
+				jobs[known[i].Number] = known[i]
+			}
 		}
+	}
+	note(sc.jobs)
+	for _, l := range sc.lines {
+		note(l.jobs)
 	}
 	return jobs
 }
@@ -72,9 +81,6 @@ func (sc *schedule) planAccepted(m *segment.Message) *link.Error {
 	sc.router.planInstead(m, func() { sc.add(m, *job, 0) }, sc.holder())
 	return nil
 }
-
-// fullRetry is how long a message that is due waits when its destination is full.
-const fullRetry = 250 * time.Millisecond
 
 var schedulerManagement = segment.Destination{Kind: segment.Topic, Name: "ActiveMQ.Scheduler.Management"}
 
@@ -152,56 +158,10 @@ func (sc *schedule) planJob(m *segment.Message, job state.Job) {
 	})
 }
 
-func (sc *schedule) arm() {
-	if len(sc.jobs) > 0 && !sc.firing && !sc.gathering {
-		sc.timers.set(&sc.timer, time.UnixMilli(sc.jobs[0].Due), sc.fireDue)
-	}
-}
-
-// fireDue publishes some of the messages whose time has come, in the order in
-// which they were due. The rest wait while much is being committed.
-func (sc *schedule) fireDue() {
-	var due []state.Job
-	numbers := roaring64.New()
-	for len(sc.jobs) > 0 && sc.jobs[0].Due <= sc.now.UnixMilli() && len(due) < fetchCount {
-		// A fetch goes in order of number, so a job that is out of that order starts the next.
-		if len(due) > 0 && sc.jobs[0].Number < due[len(due)-1].Number {
-			break
-		}
-		due = append(due, heap.Pop(&sc.jobs).(state.Job))
-		numbers.Add(due[len(due)-1].Number)
-	}
-	sc.firing = true
-	sc.pager.fetch(sc.directory.schedule, numbers, func(entries []segment.Entry, err *link.Error) {
-		if err != nil {
-			sc.pager.noteDamage(sc.directory.schedule, err)
-			due[0].Due = sc.now.Add(damageRetry).UnixMilli()
-		}
-		for _, job := range due {
-			if len(entries) > 0 && entries[0].Number == job.Number {
-				sc.fire(job, entries[0].Message)
-				entries = entries[1:]
-			} else if numbers.Contains(job.Number) {
-				heap.Push(&sc.jobs, job)
-			}
-		}
-		ticket := uint64(0)
-		if sc.memory.arrivingBytes > fetchBytes {
-			ticket = sc.ledger.Latest()
-		}
-		sc.ledger.WhenConfirmed(ticket, func() {
-			sc.firing = false
-			sc.arm()
-		})
-	})
-}
-
-func (sc *schedule) fire(job state.Job, m *segment.Message) {
+// fire publishes a message that waits in the schedule, or returns what is in the way.
+func (sc *schedule) fire(job state.Job, m *segment.Message) *obstacle {
 	h := sc.directory.schedule
-	slot, ok := h.cursor.Get(job.Number)
-	if !ok {
-		return
-	}
+	slot, _ := h.cursor.Get(job.Number)
 	var notBefore uint64
 	if slot.Stored {
 		notBefore = sc.ledger.Ticket() // a non-persistent copy must not be seen, and then fired again after a crash
@@ -213,11 +173,10 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) {
 		}
 	} else {
 		t, _ := readTimetable(m) // it was read when the message came
-		if sc.router.planRoute(sc.asFired(m, t)); sc.router.obstacleToMove(job.Repeats != 0 || t.cron != nil) != nil {
+		sc.router.planRoute(sc.asFired(m, t))
+		if blocked := sc.router.obstacleToMove(job.Repeats != 0 || t.cron != nil); blocked != nil {
 			sc.router.plan.reset()
-			job.Due = sc.now.Add(fullRetry).UnixMilli()
-			heap.Push(&sc.jobs, job)
-			return
+			return blocked
 		}
 		sc.router.enact(nil, notBefore)
 		if job.Repeats != 0 {
@@ -229,10 +188,11 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) {
 	if next != nil {
 		next.Holder, next.Number = job.Holder, job.Number
 		sc.planJob(m, *next)
-		return
+		return nil
 	}
 	h.cursor.Take(job.Number)
 	sc.holdings.forget(h, slot)
+	return nil
 }
 
 // asFired returns what consumers get of a scheduled message. Its time to live starts now.

@@ -118,6 +118,7 @@ func (s *Shard) Effects() Effects {
 	switch {
 	case s.effects.Broken != nil:
 	case s.handingOver:
+		s.pager.startReads()
 		s.handOver.proceed()
 	default:
 		s.work()
@@ -148,6 +149,7 @@ func (s *Shard) work() {
 		s.dispatcher.dispatch()
 	}
 	s.expiry.catchUp()
+	s.pager.startReads()
 }
 
 // inOrder returns a map's values by key, so that a replay does not depend on the map's order.

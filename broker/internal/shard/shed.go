@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
@@ -30,12 +31,12 @@ type pageOut struct {
 	bytes  int64
 }
 
-// freeMemory takes messages out of memory when it runs short: from the largest
-// backlogs first, and only then those that consumers already have.
+// freeMemory takes messages out of memory when it runs short, those first that
+// are least likely to be read back, and within each kind from the largest backlogs.
 func (sh *shedder) freeMemory() {
 	m, limit := sh.memory, sh.memory.limit()
 	low := limit * lowPercent / 100
-	if m.cached() <= limit*highPercent/100 {
+	if !m.isShort() {
 		sh.tryAbove, m.stuck = 0, false
 		return
 	}
@@ -51,10 +52,19 @@ func (sh *shedder) freeMemory() {
 	slices.SortFunc(largest, func(a, b *holder) int {
 		return cmp.Or(cmp.Compare(b.cursor.PendingBytes(), a.cursor.PendingBytes()), cmp.Compare(a.Holder, b.Holder))
 	})
+	spared := false
 	for _, shed := range []func(*holder){
-		func(h *holder) { sh.shed(h, m.cached()-low) },
 		func(h *holder) { sh.shedFlights(h, false) },
+		sh.tailsBeyond(low, func(h *holder) int64 { return h.runway(max(2*h.pageBytes, m.briskBacklog())) }),
+		sh.tailsBeyond(low, func(h *holder) int64 { return h.runway(2 * h.pageBytes) }),
 		func(h *holder) { sh.shedFlights(h, true) },
+		sh.tailsBeyond(low, func(h *holder) int64 {
+			if h.marking.stalled && h.marking.renewing { // its consumer waits for a commit, and would then wait for the same page again
+				spared = true
+				return h.runway(h.cursor.PendingBytes())
+			}
+			return 0
+		}),
 	} {
 		for _, h := range largest {
 			if m.cached() > low {
@@ -62,7 +72,44 @@ func (sh *shedder) freeMemory() {
 			}
 		}
 	}
-	sh.tryAbove, m.stuck = m.cached()+limit/32, m.cached() >= limit*highPercent/100
+	if sh.tryAbove, m.stuck = m.cached()+limit/32, m.isShort(); spared {
+		sh.tryAbove, m.stuck = 0, false
+	}
+}
+
+// runway returns how much of what waits, up to a limit, consumers will take before they need the store.
+func (h *holder) runway(limit int64) int64 {
+	if len(h.consumers.Members()) == 0 {
+		return 0
+	}
+	if h.cursor.Lanes() == 1 && h.takesAll() {
+		if bytes, _, cold := h.cursor.Runway(0, 0); cold {
+			return min(bytes, limit)
+		}
+	}
+	return limit
+}
+
+// tailsBeyond returns what sheds from a holder all but its runway, until memory is low. The other subscribers
+// of its topics shed as much with it: a message leaves memory only when all let go, and is then paged out once.
+func (sh *shedder) tailsBeyond(low int64, runway func(*holder) int64) func(*holder) {
+	seen := map[*destination]bool{}
+	return func(h *holder) {
+		spare := func(h *holder) int64 { return h.cursor.PendingBytes() - runway(h) }
+		bytes := min(sh.memory.cached()-low, spare(h))
+		if bytes <= 0 {
+			return
+		}
+		sh.shed(h, bytes)
+		for _, topic := range slices.SortedFunc(maps.Keys(h.topics), func(a, b *destination) int { return cmp.Compare(a.holder.Holder, b.holder.Holder) }) {
+			for _, other := range topic.subscribers.Members() {
+				if !seen[topic] && other != h && !other.pinned {
+					sh.shed(other, min(bytes, spare(other)))
+				}
+			}
+			seen[topic] = true
+		}
+	}
 }
 
 // shedOverLimit keeps a store or file cursor within its destination's memoryLimit.
@@ -79,11 +126,14 @@ func (sh *shedder) shed(h *holder, bytes int64) {
 // shedFlights lets go of the messages that consumers have, if they are stored or pageOut is set.
 func (sh *shedder) shedFlights(h *holder, pageOut bool) {
 	for _, a := range h.attachments() {
-		for _, slot := range a.flights.All() {
-			if slot.Item != nil && (slot.Stored || pageOut) {
-				sh.letGo(h, slot)
+		for number, flight := range a.flights.hot.All() {
+			if flight.Stored || pageOut {
+				slot, _ := a.flights.Remove(number)
+				sh.letGo(h, &slot)
+				a.flights.Add(number, slot)
 			}
 		}
+		a.flights.hot.Clip()
 	}
 }
 
@@ -98,9 +148,10 @@ func (sh *shedder) letGo(h *holder, slot *cursors.Slot) {
 	}
 	if m := slot.Item.Message; m.Trace.Sampled() || h.policy.Advise.Consumed {
 		if h.headersOnly == nil {
-			h.headersOnly = map[uint64]*segment.Message{}
+			h.headersOnly = map[uint64]*cursors.Item{}
 		}
-		h.headersOnly[slot.Number] = withoutBody(m)
+		h.headersOnly[slot.Number] = cursors.NewItem(withoutBody(m), slot.Item.Since)
+		sh.memory.Hold(h.headersOnly[slot.Number])
 	}
 	h.cursor.Release(slot)
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -19,7 +20,10 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	attachments := &attachments{turn: t, agenda: agenda, ledger: ledger}
 	holdings := &holdings{turn: t, agenda: agenda, attachments: attachments, ledger: ledger, memory: memory,
 		byID: map[state.HolderID]*holder{}, lastNumber: t.options.Epoch << counterBits, arrivals: arrivals{unconfirmed: map[uint64]*[]arrival{}}}
-	pager := &pager{turn: t, agenda: agenda, holdings: holdings, ledger: ledger, memory: memory, reads: map[uint64]read{}}
+	outflow := &outflow{turn: t, agenda: agenda, memory: memory, roster: roster, carried: map[*segment.Message]bool{}}
+	indexes := &indexes{turn: t, memory: memory}
+	pager := &pager{turn: t, agenda: agenda, directory: directory, holdings: holdings, indexes: indexes, ledger: ledger,
+		memory: memory, outflow: outflow, reads: map[uint64]*read{}}
 	shedder := &shedder{turn: t, holdings: holdings, ledger: ledger, memory: memory}
 	calls := &calls{turn: t, ledger: ledger, pager: pager}
 
@@ -32,23 +36,24 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	histories := &histories{turn: t, retainer: retainer, directory: directory, holdings: holdings, memory: memory, pager: pager}
 	router := &router{turn: t, advisor: advisor, destinations: destinations, directory: directory, histories: histories,
 		holdings: holdings, ledger: ledger, limits: limits}
+	lookahead := &lookahead{turn: t, memory: memory, pager: pager, ready: map[uint64]*cursors.Item{}}
 	schedule := &schedule{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
-		memory: memory, pager: pager, router: router}
+		limits: limits, lookahead: lookahead, memory: memory, router: router}
 	orders := &scheduleOrders{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		pager: pager, router: router, schedule: schedule}
 
 	// The way out.
 	deadLetters := &deadLetters{turn: t, advisor: advisor, directory: directory, holdings: holdings, pager: pager, router: router,
-		schedule: schedule, recent: newTopicLetters()}
-	expiry := &expiry{turn: t, agenda: agenda, deadLetters: deadLetters, ledger: ledger, pager: pager}
+		schedule: schedule, letters: newLetters(holdings, pager)}
+	expiry := &expiry{turn: t, agenda: agenda, deadLetters: deadLetters, holdings: holdings, pager: pager}
 	evictor := &evictor{turn: t, advisor: advisor, deadLetters: deadLetters, directory: directory, holdings: holdings,
 		pager: pager}
 	settler := &settler{turn: t, agenda: agenda, advisor: advisor, calls: calls, deadLetters: deadLetters, directory: directory,
 		holdings: holdings, ledger: ledger, pager: pager}
 	marks := &marks{turn: t, agenda: agenda, holdings: holdings, ledger: ledger}
-	browsers := &browsers{turn: t, agenda: agenda, directory: directory, pager: pager}
+	browsers := &browsers{turn: t, agenda: agenda, directory: directory, outflow: outflow, pager: pager}
 	dispatcher := &dispatcher{turn: t, agenda: agenda, browsers: browsers, deadLetters: deadLetters, directory: directory,
-		evictor: evictor, marks: marks, pager: pager, shedder: shedder}
+		evictor: evictor, indexes: indexes, marks: marks, outflow: outflow, pager: pager, shedder: shedder}
 
 	// Clients.
 	consumers := &consumers{turn: t, advisor: advisor, agenda: agenda, attachments: attachments, browsers: browsers, calls: calls,

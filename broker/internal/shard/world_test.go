@@ -149,7 +149,7 @@ func (w *world) takeOver(replaced string) {
 	for {
 		head, err := journal.ReadHead(w.Context(), w.store)
 		if err == nil {
-			w.journal, recovered, err = journal.Takeover(w.Context(), w.store, head, journal.Options{Instance: "owner", Logger: slog.New(slog.DiscardHandler)})
+			w.journal, recovered, err = journal.Takeover(w.Context(), w.store, head, journal.Options{Instance: "owner", Memory: w.memory, Logger: slog.New(slog.DiscardHandler)})
 		}
 		if err == nil {
 			break
