@@ -303,6 +303,18 @@ func (mk *marks) review(h *holder, busy bool) {
 func (mk *marks) takeBack(h *holder) {
 	mk.takeBackSingles(h)
 	mk.drawBack(h, 0)
+	// Volatile messages need no mark as long as they end with the owner.
+	var outliving []uint64
+	for _, a := range h.attachments() {
+		for number, slot := range a.flights.All() {
+			if h.isVolatile(*slot) && h.deliveries(number) == 0 {
+				outliving = append(outliving, number)
+			}
+		}
+	}
+	if slices.Sort(outliving); len(outliving) > 0 {
+		mk.ledger.Record(state.Redelivered{Holder: h.Holder, Count: 1, Numbers: outliving})
+	}
 }
 
 // drawBack leaves at most so many waiting messages of each lane under the mark, beyond those that consumers have.

@@ -178,3 +178,15 @@ func TestATemporaryQueueNeedsNoStore(t *testing.T) {
 		w.equal("writes", w.requestCount(objstore.OpCreate)-before, 0)
 	})
 }
+
+func TestAHandOverMarksTheNonPersistentMessagesThatConsumersHave(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		c := w.connect()
+		c.send("q", "delivered waiting", transient)
+		c.subscribe("q", link.Subscribe{Prefetch: 1}).expect("delivered")
+		w.killSessions()
+		w.newHub()
+		w.handOver()
+		w.equal("marked", w.marked("q"), "[delivered]")
+	})
+}
