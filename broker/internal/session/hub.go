@@ -11,6 +11,8 @@ package session
 import (
 	"cmp"
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -115,8 +117,8 @@ func (h *Hub) RequireFormat(ctx context.Context, format int, feature string) err
 func (h *Hub) Drain(ctx context.Context) error {
 	h.mu.Lock()
 	h.draining = true
-	for _, s := range h.sessions {
-		s.evict(errStopping)
+	for _, id := range slices.Sorted(maps.Keys(h.sessions)) {
+		h.sessions[id].evict(errStopping)
 	}
 	h.noteEmpty()
 	h.flush()

@@ -7,6 +7,8 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 )
 
+const deadLetters = "ActiveMQ.DLQ"
+
 func TestColdMessagesExpireWithNoConsumer(t *testing.T) {
 	scenario(t, "", func(w *world) {
 		c := w.connect()
