@@ -55,7 +55,9 @@ func (o *Options) planEndpoints(settings *config.Config, log *slog.Logger) ([]en
 			continue
 		}
 		if len(filed) == 0 && p.usual != "" || p.Name == httpProtocol {
-			usual := config.Connector{Protocol: p.Name, Address: p.usual, TLS: o.TLSCert != "" && p.Name != peerProtocol}
+			host, port, _ := net.SplitHostPort(p.usual)
+			address := net.JoinHostPort(cmp.Or(strings.Trim(o.DefaultHost, " []"), host), port)
+			usual := config.Connector{Protocol: p.Name, Address: address, TLS: o.TLSCert != "" && p.Name != peerProtocol}
 			filed = slices.Insert(filed, 0, endpoint{Connector: usual, usual: true})
 		}
 		for _, e := range filed {

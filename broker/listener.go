@@ -151,3 +151,21 @@ func hungUp(err error) bool {
 	_, reset := errors.AsType[*os.SyscallError](err)
 	return reset || errors.Is(err, io.EOF) || errors.Is(err, net.ErrClosed) || errors.Is(err, os.ErrDeadlineExceeded)
 }
+
+// urls returns where clients connect, by ActiveMQ's schemes.
+func (b *Broker) urls() map[string]string {
+	urls := map[string]string{}
+	for _, l := range slices.Backward(b.listeners) {
+		scheme := l.Protocol
+		if l.TLS {
+			scheme += "+ssl"
+		}
+		scheme = cmp.Or(map[string]string{"openwire": "tcp", "openwire+ssl": "ssl", "http+ssl": "https", "ws+ssl": "wss"}[scheme], scheme)
+		host, port, _ := net.SplitHostPort(l.socket.Addr().String())
+		if name, err := os.Hostname(); err == nil && net.ParseIP(host).IsUnspecified() {
+			host = name
+		}
+		urls[scheme] = scheme + "://" + net.JoinHostPort(host, port)
+	}
+	return urls
+}

@@ -55,6 +55,8 @@ type Options struct {
 	Peer, Advertise string
 	// PeerKey is what instances prove to each other, in place of the key in the store.
 	PeerKey string
+	// DefaultHost takes the place of 127.0.0.1 where neither an option nor the file gives an address.
+	DefaultHost string
 	// FreePorts puts every listener that has no address above on a free port of 127.0.0.1.
 	FreePorts bool
 	// MaxConnections is how many clients each listener takes. Zero means the file's limit, or else 20,000.

@@ -16,7 +16,8 @@ import (
 // Finding is the verdict on one element or attribute of an activemq.xml. It never holds a secret.
 type Finding struct {
 	Line int `json:"line"`
-	// Verdict is "honoured", "ignored", "refused", "warning" or "note".
+	// Verdict is "honoured", "ignored", "differs", "refused", "warning" or "note".
+	// What differs is ignored too, but its absence changes how the broker behaves.
 	Verdict string `json:"verdict"`
 	// Name is what Options.Ignore must list to waive a refusal.
 	Name   string `json:"name"`
@@ -56,6 +57,7 @@ func (b *Broker) Reload() error {
 	if err := b.options.checkExposure(settings, b.endpoints); err != nil {
 		return err
 	}
+	settings.URLs = b.urls()
 	old := b.settings.Swap(settings)
 	b.node.Configure(settings)
 	sameConnector := func(a, b config.Connector) bool {
@@ -112,7 +114,7 @@ func logFindings(log *slog.Logger, file string, report config.Report) error {
 		case config.Refused:
 			level = slog.LevelError
 			refusals = append(refusals, f.String())
-		case config.Warning:
+		case config.Warning, config.Differs:
 			level = slog.LevelWarn
 		}
 		log.Log(context.Background(), level, f.String(), "file", file)

@@ -2,6 +2,7 @@ package broker
 
 import (
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 
@@ -188,4 +189,17 @@ func TestAProgramsOwnDispatchPolicy(t *testing.T) {
 	}
 	contains(t, reader.next(), "first")
 	contains(t, reader.next(), "third")
+}
+
+func TestDefaultHostLeavesConnectorsAlone(t *testing.T) {
+	filed := config.Connector{Protocol: "openwire", Address: "127.0.0.1:5000"}
+	o := Options{DefaultHost: "0.0.0.0"}
+	endpoints, err := o.planEndpoints(&config.Config{Connectors: []config.Connector{filed}}, slog.New(slog.DiscardHandler))
+	var got []string
+	for _, e := range endpoints {
+		got = append(got, e.Address)
+	}
+	if want := "127.0.0.1:5000 0.0.0.0:61613 0.0.0.0:8161 0.0.0.0:61617"; err != nil || strings.Join(got, " ") != want {
+		t.Errorf("got %v and %v, want %s", got, err, want)
+	}
 }

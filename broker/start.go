@@ -64,6 +64,7 @@ func (b *Broker) start(ctx context.Context) error {
 	if err := b.bind(); err != nil {
 		return err
 	}
+	settings.URLs = b.urls()
 	if b.telemetry, err = telemetry.New(ctx, telemetry.Options{Instance: b.instance, Version: Version(), Logger: b.log}); err != nil {
 		return err
 	}

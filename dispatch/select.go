@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"sync"
 
 	"github.com/weirmq/weirmq/segment"
@@ -66,6 +67,11 @@ func field(m *segment.Message, at segment.Destination, deliveries uint32, name s
 		return optional(m.GroupID)
 	case "JMSXGroupSeq":
 		return segment.Value{Type: segment.Int, Number: int64(m.GroupSequence)}
+	case segment.ArrivalStamp:
+		stamps, _ := m.Properties.Stamps()
+		return segment.Value{Type: segment.Long, Number: cmp.Or(stamps.Arrived, m.Timestamp)}
+	case segment.TransactionStamp:
+		return optional(m.TransactionID())
 	case "JMSXUserID":
 		return optional(m.UserID)
 	}

@@ -29,9 +29,10 @@ const (
 // Value is a typed property value. String, Binary and Nested use Text. The
 // others use Number, which for Float and Double holds the bits of a float64.
 type Value struct {
-	Type   Type
-	Number int64
-	Text   string
+	Type     Type
+	spelling spelling
+	Number   int64
+	Text     string
 }
 
 // StringValue returns text as a property value.
@@ -76,6 +77,9 @@ type Properties string
 
 // AppendProperty adds one property to a buffer that will become Properties.
 func AppendProperty(b []byte, name string, v Value) []byte {
+	if tagged, ok := v.Verbatim(); ok {
+		v = Value{Type: Nested, Text: tagged}
+	}
 	b = append(binary.AppendUvarint(b, uint64(len(name))), name...)
 	b = append(b, byte(v.Type))
 	if v.Type < String {
@@ -142,7 +146,9 @@ func cutProperty(s string) (name string, v Value, rest string, ok bool) {
 	if n > uint64(len(s)) {
 		return "", v, "", false
 	}
-	v.Text = s[:n]
+	if v.Text = s[:n]; v.Type == Nested {
+		v = nestedValue(v.Text)
+	}
 	return name, v, s[n:], true
 }
 

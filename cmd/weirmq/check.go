@@ -35,8 +35,8 @@ func (c *checkCommand) Run(stdio Stdio) error {
 			}
 			text.WriteByte('\n')
 		}
-		fmt.Fprintf(&text, "%d honoured, %d ignored, %d refused, %s\n",
-			verdicts["honoured"], verdicts["ignored"], refused, count(verdicts["warning"], "warning"))
+		fmt.Fprintf(&text, "%d honoured, %d ignored, %d refused, %s, %d differing\n",
+			verdicts["honoured"], verdicts["ignored"], refused, count(verdicts["warning"], "warning"), verdicts["differs"])
 		_, err = io.WriteString(stdio.Out, printable(text.String()))
 	}
 	if err == nil && refused > 0 {

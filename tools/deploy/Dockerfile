@@ -11,10 +11,7 @@ COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /weirmq /weirmq
 USER 65532:65532
 # Loopback is of no use in a container. Listening beyond it needs users, or --allow-anonymous.
-ENV WEIRMQ_OPENWIRE=0.0.0.0:61616 \
-    WEIRMQ_STOMP=0.0.0.0:61613 \
-    WEIRMQ_HTTP=0.0.0.0:8161 \
-    WEIRMQ_PEER=0.0.0.0:61617
+ENV WEIRMQ_DEFAULT_HOST=0.0.0.0
 EXPOSE 61616 61613 8161 61617
 ENTRYPOINT ["/weirmq"]
 CMD ["serve"]

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"math"
 	"slices"
 
 	"github.com/weirmq/weirmq/dispatch"
@@ -10,7 +11,7 @@ import (
 // Reasons that several settings share.
 const (
 	inBucket   = "everything is stored in the bucket"
-	noJMX      = "there is no JMX; use the metrics and the HTTP API"
+	noJMX      = "there is no JMX; use the metrics, the HTTP API or Jolokia's reads"
 	noNetworks = "there are no networks of brokers; instances that share a bucket are one broker"
 	tuning     = "it tunes a part of ActiveMQ that this broker does not have"
 )
@@ -27,6 +28,7 @@ func (r *reader) broker(n *node) {
 		"schedulerSupport": r.flag(&c.Scheduler),
 		"useVirtualTopics": r.flag(&virtualTopics), "useMirroredQueues": r.flag(&mirrored),
 
+		"maxUncommittedCount":                  r.integer(&c.MaxUncommitted, math.MinInt32, math.MaxInt32),
 		"populateJMSXUserID":                   r.flag(&c.PopulateUserID),
 		"schedulePeriodForDestinationPurge":    r.millis(&c.PurgePeriod),
 		"offlineDurableSubscriberTimeout":      r.millis(&c.OfflineDurableTimeout),
@@ -62,18 +64,20 @@ func (r *reader) broker(n *node) {
 		"start startAsync restartAllowed shutdownHooks useShutdownHook systemExitOnShutdown systemExitOnShutdownExitCode " +
 			"useLoggingForShutdownErrors destroyApplicationContextOnStop destroyApplicationContextOnShutdown brokerContext " +
 			"depends-on vmConnectorURI useLocalHostBrokerName": r.ignored(noSpring),
-		"dedicatedTaskRunner taskRunnerFactory taskRunnerPriority persistenceTaskRunnerFactory persistenceThreadPriority " +
-			"cacheTempDestinations timeBeforePurgeTempDestinations maxPurgedDestinationsPerSweep keepDurableSubsActive " +
-			"enableMessageExpirationOnActiveDurableSubs rollbackOnlyOnAsyncException": r.ignored(tuning),
+		"dedicatedTaskRunner virtualThreadTaskRunner taskRunnerFactory taskRunnerPriority persistenceTaskRunnerFactory persistenceThreadPriority " +
+			"cacheTempDestinations timeBeforePurgeTempDestinations maxPurgedDestinationsPerSweep keepDurableSubsActive": r.ignored(tuning),
+		"enableMessageExpirationOnActiveDurableSubs": r.only("true", r.ignored("an expired message is never delivered, so it may as well go early")),
+		"rollbackOnlyOnAsyncException":               r.only("true", r.differs("a transaction always rolls back if one of its asynchronous sends failed")),
+		"maxInflatedDataSize":                        r.differs("a compressed body is only expanded for another protocol's consumer, and then up to 64 MiB"),
 		"splitSystemUsageForProducersConsumers producerSystemUsage producerSystemUsagePortion consumerSystemUsage " +
-			"consumerSystemUsagePortion": r.ignored("producers and consumers share one systemUsage"),
-		"useTempMirroredQueues":                  r.only("false", r.ignored("temporary queues are never mirrored")),
-		"allowTempAutoCreationOnSend":            r.only("false", r.ignored("a send never creates a temporary destination")),
-		"anonymousProducerAdvisorySupport":       r.only("false", r.ignored("a producer without a destination causes no advisory")),
-		"useAuthenticatedPrincipalForJMSXUserID": r.only("true", r.ignored("JMSXUserID is always the authenticated user")),
-		"maxSchedulerRepeatAllowed":              r.ignored("the limit on repeats cannot be set"),
+			"consumerSystemUsagePortion": r.differs("producers and consumers share one systemUsage"),
+		"useTempMirroredQueues":                  r.only("false", r.differs("temporary queues are never mirrored")),
+		"allowTempAutoCreationOnSend":            r.only("false", r.differs("a send never creates a temporary destination")),
+		"anonymousProducerAdvisorySupport":       r.only("false", r.differs("a producer without a destination causes no advisory")),
+		"useAuthenticatedPrincipalForJMSXUserID": r.only("true", r.differs("JMSXUserID is always the authenticated user")),
+		"maxSchedulerRepeatAllowed":              r.differs("the limit on repeats cannot be set"),
 	})
-	c.NonPersistent = !persistent
+	c.NonPersistent, c.MaxUncommitted = !persistent, max(c.MaxUncommitted, 0)
 	if c.OfflineDurablePeriod == 0 {
 		c.OfflineDurablePeriod = emptyBroker().OfflineDurablePeriod
 	}
@@ -111,7 +115,7 @@ func (r *reader) systemUsage() rule {
 	usage := func(name string, table rules) rule {
 		return r.one(rules{name: r.element(table.with(rules{
 			"name executor limiter parent percentUsage percentUsageMinDelta pollingTime portion usage usagePortion store": r.ignored(tuning),
-			"percentLimit total": r.ignored("a bucket has no size to take a share of; set limit"),
+			"percentLimit total": r.differs("a bucket has no size to take a share of; set limit"),
 		}))})
 	}
 	return r.element(rules{
@@ -122,7 +126,7 @@ func (r *reader) systemUsage() rule {
 		"storeUsage":  usage("storeUsage", rules{"limit": r.size(&u.StoreLimit)}),
 		"tempUsage":   usage("tempUsage", rules{"limit": r.size(&u.TempLimit)}),
 
-		"jobSchedulerUsage": r.ignored("scheduled messages have no limit of their own"),
-		"name adapter checkLimitsLogLevel executor jobSchedulerStore parent tempStore": r.ignored(tuning),
+		"jobSchedulerUsage": r.differs("scheduled messages count against storeUsage, and have no limit of their own"),
+		"name adapter checkLimitsLogLevel executor jobSchedulerStore parent tempStore sendFailIfNoSpaceExplicitySet": r.ignored(tuning),
 	})
 }

@@ -28,6 +28,8 @@ type Config struct {
 	// SingleSelectorCache keeps only a queue's latest selector.
 	SingleSelectorCache bool
 	PopulateUserID      bool // populateJMSXUserID
+	// MaxUncommitted is how many messages a transaction may send; 0 for any number.
+	MaxUncommitted int
 
 	// PurgePeriod is how often inactive destinations are looked for; 0 for never.
 	PurgePeriod time.Duration
@@ -37,6 +39,7 @@ type Config struct {
 
 	Redelivery *Redelivery // redeliveryPlugin
 	Timestamps *Timestamps // timeStampingBrokerPlugin
+	Statistics bool        // statisticsBrokerPlugin
 	// Discard is the discardingDLQBrokerPlugin: it reports whether dead letters from a destination are dropped.
 	Discard func(segment.Destination) bool
 
@@ -45,6 +48,11 @@ type Config struct {
 
 	Connectors []Connector
 	KeyStores  *KeyStores // sslContext
+	// URLs is where clients reach this instance, by scheme. The broker fills it in.
+	URLs map[string]string
+
+	forcedMode Rewrite // forcePersistencyModeBrokerPlugin
+	intercepts bool    // some policy has interceptors
 }
 
 // Connector is a transportConnector for a protocol that the broker speaks.
@@ -60,6 +68,9 @@ type Connector struct {
 	MaxConnections int
 	MaxFrameSize   int64
 	HeartBeatGrace float64 // times the agreed interval
+	// MaxSilence is how long an OpenWire client may send nothing, and FirstCheck how much longer at first. Either may be Never.
+	MaxSilence, FirstCheck time.Duration
+	Unwatched              bool // useInactivityMonitor="false"
 
 	Line int
 }
@@ -93,8 +104,15 @@ type Policy struct {
 	// A vm cursor keeps its messages in memory, and holds producers back instead of paging.
 	VMQueueCursor, VMSubscriberCursor, VMDurableCursor bool
 
-	// Prefetches are 0 unless set. They apply to consumers that use their protocol's default.
+	// Prefetches are 0 unless set, and may be PullOnly. They apply to consumers that use their protocol's default.
 	QueuePrefetch, BrowserPrefetch, TopicPrefetch, DurablePrefetch int
+	// With StrictPrefetch, a message counts against the prefetch until its acknowledgement has taken effect.
+	StrictPrefetch bool
+	Abort          Abort
+	// SharedTemporary lets any connection consume from a temporary destination.
+	SharedTemporary bool
+
+	Interceptors []Rewrite // messageInterceptorStrategy
 
 	StrictOrderDispatch bool
 	Prioritized         bool
@@ -149,8 +167,8 @@ type DeadLetters struct {
 
 // Advise holds the advisoryFor… attributes.
 type Advise struct {
-	Consumed, Delivered, Discarded, SlowConsumers, FastProducers, Full, NoConsumers bool
-	IncludeBody                                                                     bool
+	Consumed, Delivered, Dispatched, Discarded, SlowConsumers, FastProducers, Full, NoConsumers bool
+	IncludeBody                                                                                 bool
 }
 
 // Redelivery is the redeliveryPlugin.
@@ -167,10 +185,4 @@ type RedeliveryPolicy struct {
 	MaximumDelay            time.Duration // 0 for none
 	Multiplier              float64       // 1 without exponential back-off
 	Jitter                  float64       // the fraction by which collision avoidance varies a delay
-}
-
-// Timestamps is the timeStampingBrokerPlugin.
-type Timestamps struct {
-	ZeroExpirationOverride, TTLCeiling time.Duration
-	FutureOnly                         bool
 }

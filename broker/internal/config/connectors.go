@@ -19,6 +19,11 @@ var protocols = map[string]string{
 }
 
 func (r *reader) connector(n *node) {
+	if n.child("uri") == nil && n.child("name") != nil { // as Amazon MQ writes it
+		r.read(n, r.connectorSettings())
+		r.ignore(n, "it has no uri, so a flag or the default says where to listen")
+		return
+	}
 	if !r.require(n, "uri") {
 		return
 	}
@@ -31,14 +36,16 @@ func (r *reader) connector(n *node) {
 	layers := strings.Split(scheme, "+")
 	protocol, known := protocols[layers[0]]
 	if known && protocol == "" {
-		r.ignore(n, "%s is not supported, so its clients cannot connect", layers[0])
+		r.differs(layers[0] + " is not supported, so its clients cannot connect")(n)
 		return
 	}
 	c := Connector{Protocol: protocol, TLS: scheme == "wss" || slices.Contains(layers, "ssl"), Line: n.line}
 	if layers[0] == "auto" {
 		c.Auto = "all"
 	}
+	starts := true
 	r.read(n, rules{
+		"autoStart": r.flag(&starts),
 		"uri": r.value(func(n *node, uri string) {
 			if !known || slices.ContainsFunc(layers[1:], func(layer string) bool { return layer != "nio" && layer != "ssl" }) {
 				r.refuse(n, "must start with a scheme such as tcp://, ssl://, stomp://, stomp+ssl://, ws:// or wss://")
@@ -46,17 +53,12 @@ func (r *reader) connector(n *node) {
 				r.connectorURI(n, uri, &c)
 			}
 		}),
-		"name":                        func(*node) {}, // a label, not a setting
-		"discoveryUri discoveryAgent": r.ignored("the broker does not announce itself"),
-		"updateClusterClients updateClusterClientsOnRemove updateClusterFilter rebalanceClusterClients publishedAddressPolicy " +
-			"auditNetworkProducers": r.ignored(noNetworks),
-		"disableAsyncDispatch displayStackTrace enableStatusMonitor taskRunnerFactory warnOnRemoteClose": r.ignored(tuning),
-		"maximumConsumersAllowedPerConnection maximumProducersAllowedPerConnection": r.ignored(
-			"the broker's own limit on each connection applies instead"),
-		"allowLinkStealing":          r.only("false", r.ignored(noStealing)),
-		"messageAuthorizationPolicy": r.refused("a Java class cannot run here"),
-	})
+	}.with(r.connectorSettings()))
 	if !r.require(n, "uri") {
+		return
+	}
+	if !starts {
+		r.report(n, Honoured, "it is not opened, since autoStart is false")
 		return
 	}
 	if !c.TLS && (c.NeedClientAuth || c.WantClientAuth) {
@@ -81,11 +83,11 @@ func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 	}
 	c.Address = net.JoinHostPort(parts.Hostname(), parts.Port())
 	table := rules{
-		"maximumConnections":      r.integer(&c.MaxConnections, 1, math.MaxInt32),
-		"wireFormat.maxFrameSize": r.size(&c.MaxFrameSize),
-		"hbGracePeriodMultiplier": r.factor(&c.HeartBeatGrace),
-		"needClientAuth":          r.flag(&c.NeedClientAuth),
-		"wantClientAuth":          r.flag(&c.WantClientAuth),
+		"maximumConnections":                   r.integer(&c.MaxConnections, 1, math.MaxInt32),
+		"wireFormat.maxFrameSize maxFrameSize": r.size(&c.MaxFrameSize),
+		"hbGracePeriodMultiplier":              r.factor(&c.HeartBeatGrace),
+		"needClientAuth":                       r.flag(&c.NeedClientAuth),
+		"wantClientAuth":                       r.flag(&c.WantClientAuth),
 
 		"auto.protocols": r.value(func(n *node, list string) { r.autoProtocols(n, list, c) }),
 
@@ -96,19 +98,11 @@ func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 				r.ignore(n, tlsVersions)
 			}
 		}),
-		"enabledCipherSuites":            r.ignored(tlsVersions),
+		"enabledCipherSuites":            r.differs(tlsVersions),
 		"verifyHostName":                 r.only("false", r.refused("a client's certificate is not checked against its host name")),
-		"allowLinkStealing":              r.only("false", r.ignored(noStealing)),
-		"wireFormat.maxFrameSizeEnabled": r.only("true", r.ignored("frames always have a size limit")),
-		"wireFormat.maxInactivityDuration wireFormat.maxInactivityDurationInitalDelay useInactivityMonitor useKeepAlive defaultHeartBeat " +
-			"connectAttemptTimeout websocket.maxIdleTime": r.ignored("heart-beats follow what each client asks for"),
-		"wireFormat.cacheEnabled wireFormat.cacheSize wireFormat.tightEncodingEnabled wireFormat.sizePrefixDisabled " +
-			"wireFormat.stackTraceEnabled wireFormat.tcpNoDelayEnabled wireFormat.includePlatformDetails wireFormat.maxDataLength " +
-			"websocket.maxTextMessageSize backlog closeAsync connectionTimeout daemon diffServ dynamicManagement ioBufferSize jmxPort " +
-			"keepAlive logWriterName minmumWireFormatVersion reuseAddress socketBufferSize soLinger soTimeout soWriteTimeout " +
-			"startLogging tcpNoDelay threadName trace typeOfService useLocalHost useQueueForAccept " +
-			"maxConnectionThreadPoolSize protocolDetectionTimeOut": r.ignored(tuning),
-	}
+		"allowLinkStealing":              r.only("false", r.differs(noStealing)),
+		"wireFormat.maxFrameSizeEnabled": r.only("true", r.differs("frames always have a size limit")),
+	}.with(r.commonOptions(c))
 	// Any option may be written with this prefix.
 	r.options(n, strings.ReplaceAll("&"+query, "&transport.", "&"), table)
 }
@@ -139,7 +133,9 @@ func (r *reader) options(n *node, query string, table rules) {
 		if unescaped, err := url.QueryUnescape(value); err == nil {
 			value = unescaped
 		}
-		if name != "" {
+		if group, _, _ := strings.Cut(strings.ToLower(name), "."); group == "socket" || group == "jetty" || group == "http" {
+			r.ignore(&node{name: name, line: n.line}, tuning)
+		} else if name != "" {
 			all.children = append(all.children, &node{name: name, line: n.line, text: value, attribute: true, parent: all})
 		}
 	}
@@ -161,6 +157,8 @@ func (c Connector) describe() string {
 		{c.MaxConnections > 0, fmt.Sprintf("up to %d connections", c.MaxConnections)},
 		{c.MaxFrameSize > 0, fmt.Sprintf("frames up to %d bytes", c.MaxFrameSize)},
 		{c.HeartBeatGrace > 0, fmt.Sprintf("heart-beats may take %g times as long", c.HeartBeatGrace)},
+		{c.MaxSilence > 0 && !c.Unwatched, fmt.Sprintf("clients may be silent for up to %v", c.MaxSilence)},
+		{c.MaxSilence == Never || c.Unwatched, "silent clients stay connected"},
 	} {
 		if part.set {
 			text += ", " + part.text

@@ -31,6 +31,9 @@ func (c *Config) digest(behindFuncs []any) string {
 	add(c.Routes.VirtualTopics, c.Routes.Mirror, c.Routes.ExistingTargetsOnly, c.Destinations, c.Usage)
 	add(c.Advisories, c.Scheduler, c.NonPersistent, c.SelectorCache, c.SingleSelectorCache, c.PopulateUserID)
 	add(c.PurgePeriod, c.OfflineDurableTimeout, c.OfflineDurablePeriod, c.Timestamps, c.Users, c.Rights)
+	if c.Statistics || c.MaxUncommitted > 0 || c.forcedMode.ForcesMode { // else it agrees with releases that lack them
+		add(c.Statistics, c.MaxUncommitted, c.forcedMode)
+	}
 	add(behindFuncs...)
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }

@@ -91,6 +91,17 @@ var documented = map[string]func(*testing.T, *Config){
 	"Timestamps": func(t *testing.T, c *Config) {
 		equal(t, *c.Timestamps, Timestamps{ZeroExpirationOverride: 24 * time.Hour, TTLCeiling: 7 * 24 * time.Hour, FutureOnly: true})
 	},
+	"Aborting slow consumers": func(t *testing.T, c *Config) {
+		equal(t, c.PolicyFor(queue("jobs.a")).Abort,
+			Abort{CheckPeriod: 5 * time.Second, MaxDuration: 30 * time.Second, Connection: true, ByAcks: true, MaxSilence: time.Minute, IgnoreIdle: true})
+	},
+	"Changing what is sent": func(t *testing.T, c *Config) {
+		order, metric := &segment.Message{Destination: queue("orders"), Timestamp: 1}, &segment.Message{Destination: queue("metrics.a"), Timestamp: 1}
+		c.Intercept(order, time.UnixMilli(5))
+		c.Intercept(metric, time.UnixMilli(5))
+		equal(t, c.MaxUncommitted, 10000, order.Persistent, true, order.Expiration, int64(0), metric.Persistent, false, metric.Expiration, int64(60005))
+	},
+	"Statistics": func(t *testing.T, c *Config) { equal(t, c.Statistics, true) },
 	"Advisories": func(t *testing.T, c *Config) {
 		equal(t, c.Advisories, true, c.PolicyFor(queue("orders")).Advise, Advise{Consumed: true, Full: true, IncludeBody: true},
 			c.PolicyFor(topic("temp-topic://a")).Advise, Advise{NoConsumers: true})

@@ -119,7 +119,7 @@ func (r *reader) beans(root *node) {
 
 func (r *reader) importedFile(n *node) {
 	if resource := n.child("resource"); resource != nil && strings.HasPrefix(strings.ToLower(filepath.Base(resource.text)), "jetty") {
-		r.ignore(n, "the broker has its own console and HTTP API")
+		r.differs("its console password, address and TLS do not apply; the console is on --http, and takes the broker's own users, or anybody if there are none")(n)
 	} else {
 		r.refuse(n, "other files are not read, and this one may hold routes or settings that matter")
 	}

@@ -138,11 +138,7 @@ func (r *reader) configurer(n *node) {
 				}
 			}
 		},
-		"properties": r.many(rules{"props": r.many(rules{"prop": func(n *node) {
-			if r.require(n, "key") {
-				p.properties[n.child("key").text] = n.text
-			}
-		}})}),
+		"properties": r.inlineProperties,
 		"systemPropertiesModeName system-properties-mode": r.value(func(_ *node, mode string) {
 			mode = strings.ToUpper(mode)
 			p.environmentFirst = strings.HasSuffix(mode, "OVERRIDE") || mode == "ENVIRONMENT"
@@ -151,9 +147,25 @@ func (r *reader) configurer(n *node) {
 			"a missing file or value is an error only where a setting that is used needs it"),
 		"searchSystemEnvironment environment": r.ignored("the environment is always searched"),
 		"fileEncoding file-encoding":          r.only("UTF-8", r.refused("properties files are read as UTF-8")),
+		"localOverride local-override":        r.only("false", r.differs("of two values for one name, the later in this file wins")),
 		"constructor-arg order lazy-init":     r.ignored(noSpring),
 	})
 	r.honour(n)
+}
+
+// inlineProperties reads <props>, or the text of a properties file.
+func (r *reader) inlineProperties(n *node) {
+	if len(n.children) > 0 || r.byID[strings.TrimPrefix(n.text, "#")] != nil {
+		r.many(rules{"props properties": r.many(rules{"prop": func(n *node) {
+			if r.require(n, "key") {
+				r.placeholders.properties[n.child("key").text] = n.text
+			}
+		}})})(n)
+	} else if properties, err := textfile.ParseProperties([]byte(n.text)); err != nil {
+		r.refuse(n, "%v", err)
+	} else {
+		maps.Copy(r.placeholders.properties, properties)
+	}
 }
 
 func (r *reader) propertiesFile(n *node, written string) {

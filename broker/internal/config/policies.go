@@ -55,7 +55,7 @@ func (r *reader) checkPolicy(n *node, p *Policy) {
 		r.warn(n.child("gcInactiveDestinations"), "has no effect unless <broker> sets schedulePeriodForDestinationPurge")
 	}
 	if own := n.child("sendFailIfNoSpace"); own != nil && !own.judged && !p.FailIfNoSpace && r.config.Usage.FailIfNoSpace {
-		r.ignore(own, "an entry cannot turn off what systemUsage turns on")
+		r.differs("an entry cannot turn off what systemUsage turns on")(own)
 	}
 }
 
@@ -70,7 +70,7 @@ func (r *reader) policyRules(p *Policy) rules {
 		})
 	}
 	eviction := func(strategy Eviction, table rules) rule {
-		return r.element(table.with(rules{"evictExpiredMessagesHighWatermark": r.ignored(tuning)}), set(&p.Eviction, strategy))
+		return r.element(table.with(rules{"evictExpiredMessagesHighWatermark expiryCheckEnabled": r.ignored(tuning)}), set(&p.Eviction, strategy))
 	}
 	const everyGroup = "every group is remembered"
 	return rules{
@@ -83,8 +83,8 @@ func (r *reader) policyRules(p *Policy) rules {
 		"pendingSubscriberPolicy":        cursor(&p.VMSubscriberCursor, "vmCursor", "fileCursor"),
 		"pendingDurableSubscriberPolicy": cursor(&p.VMDurableCursor, "vmDurableCursor", "storeDurableSubscriberCursor fileDurableSubscriberCursor"),
 
-		"queuePrefetch": r.atLeastOne(&p.QueuePrefetch), "queueBrowserPrefetch": r.atLeastOne(&p.BrowserPrefetch),
-		"topicPrefetch": r.atLeastOne(&p.TopicPrefetch), "durableTopicPrefetch": r.atLeastOne(&p.DurablePrefetch),
+		"queuePrefetch": r.prefetch(&p.QueuePrefetch), "queueBrowserPrefetch": r.prefetch(&p.BrowserPrefetch),
+		"topicPrefetch": r.prefetch(&p.TopicPrefetch), "durableTopicPrefetch": r.prefetch(&p.DurablePrefetch),
 
 		"strictOrderDispatch":            r.flag(&p.StrictOrderDispatch),
 		"prioritizedMessages":            r.flag(&p.Prioritized),
@@ -131,6 +131,7 @@ func (r *reader) policyRules(p *Policy) rules {
 
 		"advisoryForConsumed":           r.flag(&p.Advise.Consumed),
 		"advisoryForDelivery":           r.flag(&p.Advise.Delivered),
+		"advisoryForDispatched":         r.flag(&p.Advise.Dispatched),
 		"advisoryForDiscardingMessages": r.flag(&p.Advise.Discarded),
 		"advisoryForSlowConsumers":      r.flag(&p.Advise.SlowConsumers),
 		"advisoryForFastProducers":      r.flag(&p.Advise.FastProducers),
@@ -138,12 +139,14 @@ func (r *reader) policyRules(p *Policy) rules {
 		"sendAdvisoryIfNoConsumers":     r.flag(&p.Advise.NoConsumers),
 		"includeBodyForAdvisory":        r.flag(&p.Advise.IncludeBody),
 
-		"slowConsumerStrategy": r.one(rules{
-			"abortSlowConsumerStrategy abortSlowAckConsumerStrategy": r.refused("a slow consumer is never disconnected, so it would keep the messages it holds"),
-		}),
+		"slowConsumerStrategy":         r.slowConsumerStrategy(&p.Abort),
+		"usePrefetchExtension":         r.inverse(&p.StrictPrefetch),
+		"allowTempDestinationStealing": r.flag(&p.SharedTemporary),
+		"messageInterceptorStrategy":   r.interceptorStrategy(&p.Interceptors),
+
+		"advancedMessageStatisticsEnabled advancedNetworkStatisticsEnabled": r.ignored(noJMX),
 		"maxDestinations":       r.only("-1", r.refused("the number of destinations cannot be limited by pattern")),
-		"persistJMSRedelivered": r.only("true", r.ignored("a repeat is always marked as redelivered, also after a crash")),
-		"usePrefetchExtension":  r.ignored("how far a transaction may read ahead cannot be set"),
+		"persistJMSRedelivered": r.only("true", r.differs("a repeat is always marked as redelivered, also after a crash")),
 
 		"maxPageSize maxBrowsePageSize maxExpirePageSize lazyDispatch": r.ignored("selectors, browsers and expiry see the whole backlog"),
 		"maxQueueAuditDepth sendDuplicateFromStoreToDLQ " + auditNames: r.ignored(noAudit),

@@ -65,6 +65,14 @@ func (r *reader) refuse(n *node, format string, args ...any) {
 // ignored is the rule for what is safe to leave out, with all that it contains.
 func (r *reader) ignored(reason string) rule { return func(n *node) { r.ignore(n, "%s", reason) } }
 
+// differs is the rule for what is left out although that changes how the broker behaves.
+func (r *reader) differs(reason string) rule {
+	return func(n *node) {
+		n.judged = true
+		r.report(n, Differs, "%s", reason)
+	}
+}
+
 // refused is the rule for what we lack and must not leave out.
 func (r *reader) refused(reason string) rule { return func(n *node) { r.refuse(n, "%s", reason) } }
 

@@ -12,6 +12,7 @@ type Verdict string
 const (
 	Honoured Verdict = "honoured"
 	Ignored  Verdict = "ignored" // it has no effect, and that is safe or was asked for
+	Differs  Verdict = "differs" // it has no effect, and clients or operators will notice
 	Refused  Verdict = "refused" // the broker must not run with this file
 	Warning  Verdict = "warning" // it probably does not do what its author meant
 	Note     Verdict = "note"

@@ -121,8 +121,8 @@ func (r *reader) virtualTopic(n *node) {
 
 		"concurrentSend transactedSend": r.ignored(atomicFanOut),
 		"local":                         r.ignored(noNetworks),
-		"dropOnResourceLimit":           r.only("false", r.ignored("a full queue holds the producer back, and never loses its copy")),
-		"setOriginalDestination":        r.only("true", r.ignored("a copy always names its topic")),
+		"dropOnResourceLimit":           r.only("false", r.differs("a full queue holds the producer back, and never loses its copy")),
+		"setOriginalDestination":        r.only("true", r.differs("a copy always names its topic")),
 	})
 	if n.child("name") == nil {
 		topics = []segment.Destination{{Name: ">"}}

@@ -65,7 +65,8 @@ func (r *reader) authorization(n *node) {
 		var groups [auth.Admin + 1][]string
 		patterns := r.entry(n, len(kinds) > 0, rules{
 			"read": r.groups(&groups[auth.Read]), "write": r.groups(&groups[auth.Write]), "admin": r.groups(&groups[auth.Admin]),
-			"groupClass": groupClass,
+			"groupClass":                   groupClass,
+			"readACLs writeACLs adminACLs": r.refused("name the groups in read, write and admin"),
 		})
 		if len(kinds) > 0 {
 			patterns = nil

@@ -73,6 +73,15 @@ func (r *reader) flag(into *bool) rule {
 	})
 }
 
+// inverse is the rule for a flag whose field says the opposite.
+func (r *reader) inverse(into *bool) rule {
+	return func(n *node) {
+		given := !*into
+		r.flag(&given)(n)
+		*into = !given
+	}
+}
+
 func (r *reader) integer(into *int, least, most int) rule {
 	expected := "a whole number from " + strconv.Itoa(least) + " to " + strconv.Itoa(most)
 	return parsed(r, into, expected, func(text string) (int, bool) {
@@ -83,17 +92,6 @@ func (r *reader) integer(into *int, least, most int) rule {
 
 func (r *reader) count(into *int) rule { return r.integer(into, 0, math.MaxInt32) }
 
-// atLeastOne is the rule for a count whose field takes 0 to mean that there is no limit.
-func (r *reader) atLeastOne(into *int) rule {
-	return func(n *node) {
-		if r.integer(into, -1, math.MaxInt32)(n); !n.judged && *into == 0 {
-			*into = 1
-			r.warn(n, "0 is taken as 1, the least that is supported")
-		}
-		*into = max(*into, 0)
-	}
-}
-
 func (r *reader) factor(into *float64) rule {
 	return parsed(r, into, "a positive number such as 1.5", func(text string) (float64, bool) {
 		value, err := strconv.ParseFloat(text, 64)
@@ -101,13 +99,16 @@ func (r *reader) factor(into *float64) rule {
 	})
 }
 
+const century = 100 * 365 * 24 * time.Hour // for ever, yet safe to add to a time
+
 // millis is the rule for a duration. ActiveMQ's -1 for none becomes 0.
 func (r *reader) millis(into *time.Duration) rule {
-	const century = 100 * 365 * 24 * time.Hour // for ever, yet safe to add to a time
-	return parsed(r, into, "a whole number of milliseconds", func(text string) (time.Duration, bool) {
-		value, err := strconv.ParseInt(text, 10, 64)
-		return time.Duration(min(max(value, 0), century.Milliseconds())) * time.Millisecond, err == nil
-	})
+	return parsed(r, into, "a whole number of milliseconds", parseMillis)
+}
+
+func parseMillis(text string) (time.Duration, bool) {
+	value, err := strconv.ParseInt(text, 10, 64)
+	return time.Duration(min(max(value, 0), century.Milliseconds())) * time.Millisecond, err == nil
 }
 
 var (
@@ -197,7 +198,11 @@ func (r *reader) destinations(use func(*node, segment.Destination)) rules {
 	kind := func(kind segment.Kind) rule {
 		return func(n *node) {
 			var named []segment.Destination
-			r.read(n, rules{"physicalName": r.names(kind, &named), "name DLQ": r.ignored("physicalName names a destination")})
+			r.read(n, rules{
+				"physicalName":          r.names(kind, &named),
+				"name DLQ":              r.ignored("physicalName names a destination"),
+				"compositeDestinations": r.refused("list the names in physicalName, with commas between"),
+			})
 			if r.require(n, "physicalName") {
 				for _, d := range named {
 					use(n, d)

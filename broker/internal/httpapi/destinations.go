@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
@@ -128,36 +127,4 @@ func describeScheduled(page messagePage) operate.Reason {
 		count += " or more"
 	}
 	return operate.Reason{Code: "scheduled", Text: fmt.Sprintf("Messages in the schedule for it: %s. One is due at %s.", count, first.Due.Format(time.RFC3339))}
-}
-
-// jolokia answers a read of a destination's MBean. The broker's name is not checked, since a store has one broker.
-func jolokia(r *request) error {
-	mbean, attribute := r.PathValue("mbean"), r.PathValue("attribute")
-	_, list, _ := strings.Cut(mbean, ":")
-	keys := map[string]string{}
-	for pair := range strings.SplitSeq(list, ",") {
-		key, value, _ := strings.Cut(pair, "=")
-		keys[key] = value
-	}
-	d := segment.Destination{Kind: map[string]segment.Kind{"Queue": segment.Queue, "Topic": segment.Topic}[keys["destinationType"]], Name: keys["destinationName"]}
-	if d.IsZero() || !isSingle(d) {
-		return failure(http.StatusNotFound, "only an MBean with a destinationType and a destinationName can be read")
-	}
-	if !r.access.Reads(d) {
-		return failure(http.StatusForbidden, "user %q lacks the read right on %s", r.access.User, d)
-	}
-	f, _, err := r.figures(d) // one that does not exist yet is empty, so a scaler can start from nothing
-	if err != nil {
-		return err
-	}
-	value, ok := map[string]any{
-		"QueueSize": f.Waiting + f.InFlight, "ConsumerCount": f.Consumers, "InFlightCount": f.InFlight, "EnqueueCount": f.Enqueued, "DequeueCount": f.Dequeued,
-	}[attribute]
-	if !ok {
-		return failure(http.StatusNotFound, "the attribute %.100q cannot be read", attribute)
-	}
-	return r.answer(map[string]any{
-		"request": map[string]string{"type": "read", "mbean": mbean, "attribute": attribute},
-		"value":   value, "status": http.StatusOK, "timestamp": time.Now().Unix(),
-	})
 }

@@ -21,7 +21,7 @@ func (a *API) guard(route route) http.Handler {
 	parameters := strings.Fields(route.parameters)
 	has := func(word string) bool { return slices.Contains(parameters, strings.TrimSpace(word)) }
 	serve := func(r *request) (err error) {
-		if err := a.checkSite(r.Request, r.Method); err != nil {
+		if err := a.checkSite(r.Request, r.Method); err != nil && !has(onlyReads) {
 			return err
 		}
 		if err := r.logIn(); err != nil {

@@ -23,6 +23,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/broker/internal/wire"
+	"github.com/weirmq/weirmq/segment"
 )
 
 //go:embed openapi.yaml
@@ -48,6 +49,7 @@ type API struct {
 	Options
 	mux         *http.ServeMux
 	crossOrigin http.CrossOriginProtection
+	started     time.Time
 	leases      leases
 	rates       storeRates
 	scans       chan struct{} // a place for each request that is going through messages
@@ -75,7 +77,7 @@ func clientOf(r *http.Request) Client { return r.Context().Value(clientKey{}).(C
 
 // New returns the API, and registers the metrics of the shard and the hub.
 func New(options Options) (*API, error) {
-	a := &API{Options: options, mux: http.NewServeMux(), scans: make(chan struct{}, maxScans)}
+	a := &API{Options: options, started: time.Now(), mux: http.NewServeMux(), scans: make(chan struct{}, maxScans)}
 	a.rates.note(a.Store.Use(), time.Now())
 	for _, p := range a.WebSockets {
 		a.mux.HandleFunc("GET /"+p.Name, func(w http.ResponseWriter, r *http.Request) { a.serveWebSocket(w, r, p) })
@@ -98,6 +100,7 @@ const (
 	anyParameters = "*"
 	takesBody     = " +body"
 	scans         = " +scans" // it counts against maxScans
+	onlyReads     = " +reads" // whatever its method, so any Origin will do
 
 	paging = " offset limit"
 	holder = " destination clientId subscription"
@@ -139,7 +142,11 @@ func (a *API) routes() []route {
 		{"GET /api/message/{name...}", receiving, a.receive},
 		{"DELETE /api/message/{name...}", receiving, a.receive},
 		{"POST /api/v1/leases/{lease}/{verdict}", "", a.endLease},
-		{"GET /api/jolokia/read/{mbean}/{attribute}", anyParameters, jolokia},
+		{"GET /api/jolokia/{request...}", anyParameters, jolokiaGet},
+		{"POST /api/jolokia/{request...}", anyParameters + takesBody + onlyReads, jolokiaPost},
+		{"GET /admin/xml/queues.jsp", anyParameters, destinationsPage(segment.Queue)},
+		{"GET /admin/xml/topics.jsp", anyParameters, destinationsPage(segment.Topic)},
+		{"GET /admin/xml/subscribers.jsp", anyParameters, subscribersPage},
 	}
 }
 
@@ -165,8 +172,8 @@ func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprintln(w, "ready")
 		}
 		return
-	case "/api/message":
-		r.URL.Path += "/" // its destination is a parameter, and a redirect would lose the body
+	case "/api/message", "/api/jolokia":
+		r.URL.Path += "/" // a redirect would lose the body
 	}
 	if !a.requests.TryRLock() {
 		refuse(w, cluster.ErrStopping)

@@ -271,13 +271,21 @@ paths:
         - {name: lease, in: path, required: true, schema: {type: string}}
         - {name: verdict, in: path, required: true, schema: {enum: [ack, release, reject]}}
       responses: {"204": {description: Done.}, "410": {description: The lease has ended.}, default: {$ref: "#/components/responses/Error"}}
-  /api/jolokia/read/{mbean}/{attribute}:
+  /api/jolokia/{request}:
+    parameters: [{name: request, in: path, required: true, schema: {type: string}, example: "read/MBEAN/ATTRIBUTE"}]
     get:
-      summary: A queue's QueueSize, as KEDA's ActiveMQ scaler reads it.
-      parameters:
-        - {name: mbean, in: path, required: true, schema: {type: string}}
-        - {name: attribute, in: path, required: true, schema: {enum: [QueueSize, ConsumerCount, InFlightCount, EnqueueCount, DequeueCount]}}
+      summary: A Jolokia read, search or version request, for the MBeans of the broker, its health and its destinations.
       responses: {"200": {description: "Jolokia's reply, with `value` and `status`."}}
+    post:
+      summary: The same as JSON, or a list of up to 1,000 such requests.
+      requestBody: {content: {application/json: {}}}
+      responses: {"200": {description: "Jolokia's reply, or a list of them. Each has its own `status`."}}
+  /admin/xml/queues.jsp:
+    get: {summary: Queues as ActiveMQ's console lists them., responses: {"200": {description: XML.}}}
+  /admin/xml/topics.jsp:
+    get: {summary: Topics as ActiveMQ's console lists them., responses: {"200": {description: XML.}}}
+  /admin/xml/subscribers.jsp:
+    get: {summary: Durable subscriptions as ActiveMQ's console lists them., responses: {"200": {description: XML.}}}
 components:
   securitySchemes:
     basic: {type: http, scheme: basic}
@@ -345,6 +353,7 @@ components:
         memoryUsed: {type: integer}
         memoryLimit: {type: integer}
         storedBytes: {type: integer}
+        pagedBytes: {type: integer, description: Non-persistent messages that are in the store.}
         storeTrouble: {type: string}
         store: {type: array, description: Summed over the instances., items: {$ref: "#/components/schemas/StoreUse"}}
         costs:

@@ -112,12 +112,14 @@ func (r *request) write(status int, contentType string, body []byte) error {
 	return nil
 }
 
-func (r *request) answer(value any) error {
+func (r *request) answer(value any) error { return r.answerWith(http.StatusOK, value) }
+
+func (r *request) answerWith(status int, value any) error {
 	var body bytes.Buffer
 	if err := encodeJSON(&body, value); err != nil {
 		return err
 	}
-	return r.write(http.StatusOK, "application/json", body.Bytes())
+	return r.write(status, "application/json", body.Bytes())
 }
 
 // done answers that there is nothing to say, unless there is an error.

@@ -229,7 +229,8 @@ func (r *request) writeDelivery(d session.Output) error {
 			set(name, value)
 		}
 	}
-	for name, value := range m.Properties.All() {
+	_, properties := m.Properties.Stamps()
+	for name, value := range properties.All() {
 		if ownHeaders.MatchString(name) {
 			others.Add(name, operate.Text(value))
 		} else {

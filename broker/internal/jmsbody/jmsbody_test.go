@@ -89,7 +89,7 @@ func TestBadProperties(t *testing.T) {
 	for input, want := range map[string]error{
 		"\x7F\xFF\xFF\xFF":                         errTruncated,
 		string(mapOf("\x0A\xFF\xFF\xFF\xFF")):      errTruncated,
-		string(mapOf("\x09\x00\x01\xFF")):          errMalformedText,
+		"\x00\x00\x00\x01\x00\x01\xFF\x00":         errMalformedText,
 		string(mapOf(nestedLists(MaxNesting + 1))): errTooDeep,
 		"\xFF\xFF\xFF\xFF":                         nil, // a null map
 	} {

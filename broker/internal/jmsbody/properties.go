@@ -1,6 +1,7 @@
 package jmsbody
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -50,7 +51,9 @@ func DecodeProperties(b []byte) (segment.Properties, error) {
 	for n := r.count(); n > 0 && r.err == nil; n-- {
 		name := r.text(2)
 		value, text := r.value(0)
-		value.Text = string(text)
+		if text != nil {
+			value.Text = string(text)
+		}
 		packed = segment.AppendProperty(packed, string(name), value)
 	}
 	if r.err != nil {
@@ -119,9 +122,9 @@ func (r *reader) value(depth int) (v segment.Value, text []byte) {
 	case tagFloat:
 		v.Type, v.Number = segment.Float, int64(math.Float64bits(float64(math.Float32frombits(uint32(r.number(4))))))
 	case tagShortText:
-		v.Type, text = segment.String, r.text(2)
+		return stringValue(r.take(r.number(2)))
 	case tagLongText:
-		v.Type, text = segment.String, r.text(4)
+		return stringValue(r.take(r.number(4)))
 	case tagBinary:
 		v.Type, text = segment.Binary, r.take(r.number(4))
 	case tagMap, tagList:
@@ -131,6 +134,17 @@ func (r *reader) value(depth int) (v segment.Value, text []byte) {
 		r.fail(fmt.Errorf("unknown type %d in a property map", tag))
 	}
 	return v, text
+}
+
+// stringValue keeps the bytes as they are unless they are exactly what Java would have written.
+func stringValue(sent []byte) (segment.Value, []byte) {
+	if plainPrefix(sent) == len(sent) {
+		return segment.Value{Type: segment.String}, sent
+	}
+	if text, err := DecodeText(sent); err == nil && bytes.Equal(appendModified(nil, text), sent) {
+		return segment.Value{Type: segment.String}, text
+	}
+	return segment.VerbatimString(string(sent)), nil
 }
 
 func (r *reader) skipNested(named bool, depth int) {
@@ -178,6 +192,9 @@ func AppendValue(b []byte, v segment.Value) []byte {
 	case segment.Float:
 		return be.AppendUint32(append(b, tagFloat), math.Float32bits(float32(v.Float())))
 	case segment.String:
+		if tagged, ok := v.Verbatim(); ok {
+			return append(b, tagged...)
+		}
 		if len(v.Text) >= longTextFrom {
 			return AppendLongText(append(b, tagLongText), v.Text)
 		}

@@ -16,12 +16,14 @@ const (
 	Format2 Features = 1 << iota
 	// CrashHorizon is Resume.GivenToCrashed.
 	CrashHorizon
+	// ConsumerEviction is Eviction.Consumer.
+	ConsumerEviction
 
 	AllFeatures Features = 1<<iota - 1
 )
 
 // featureNames is what the features are called between instances, in the order of their bits.
-var featureNames = []string{"format-2", "crash-horizon"}
+var featureNames = []string{"format-2", "crash-horizon", "consumer-eviction"}
 
 // Has reports whether the set includes all of another.
 func (f Features) Has(other Features) bool { return f&other == other }

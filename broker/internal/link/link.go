@@ -99,8 +99,10 @@ type Delivery struct {
 
 // Eviction closes a connection.
 type Eviction struct {
-	Conn uint64
-	Err  *Error
+	// Consumer, if set, is all that need be closed. An instance without ConsumerEviction closes its connection.
+	Consumer uint64
+	Conn     uint64
+	Err      *Error
 }
 
 // Window is how many bytes of deliveries, by Message.Size, may be on their way

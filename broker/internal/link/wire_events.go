@@ -45,6 +45,9 @@ func (c *coder) result(r *Result) {
 func (c *coder) eviction(e *Eviction) {
 	unsigned(c, &e.Conn)
 	c.refusal(&e.Err)
+	if c.agreed.Has(ConsumerEviction) {
+		unsigned(c, &e.Consumer)
+	}
 }
 
 func (c *coder) refusal(err **Error) {

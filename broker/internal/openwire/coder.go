@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
 )
@@ -40,6 +41,7 @@ type object interface {
 // coder keeps its first error, and leaves fields alone from then on.
 type coder struct {
 	format
+	jakarta bool // exceptions are written with the names of that API
 	reading bool
 	buf     []byte // what is left to read, or what has been written
 	flags   []byte
@@ -258,6 +260,9 @@ func (c *coder) array(list []ref) {
 type exception struct{ class, text string }
 
 func (c *coder) exception(v *exception) {
+	if rest, isJMS := strings.CutPrefix(v.class, "javax.jms."); isJMS && c.jakarta {
+		v.class = "jakarta.jms." + rest
+	}
 	if c.flag(v.class != "") {
 		c.str(&v.class)
 		c.str(&v.text)

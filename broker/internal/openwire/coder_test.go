@@ -59,7 +59,7 @@ func samples() []object {
 		&keepAliveInfo{h}, &shutdownInfo{h}, &connectionControl{h},
 		&removeInfo{h, consumerID, -1},
 		&connectionError{h, exception{"class", "text"}, connectionID},
-		&consumerControl{h, consumerID, 7},
+		&consumerControl{h, consumerID, 7, true},
 		&producerAck{h, producerID, 1030},
 		&messagePull{h, consumerID, -1},
 		&messageAck{h, orders, localTx, consumerID, ackPoison, messageID{}, id, 3, exception{"class", "text"}},

@@ -318,6 +318,7 @@ type consumerControl struct {
 	header
 	consumer ref
 	prefetch int32
+	close    bool
 }
 
 func (*consumerControl) code() byte { return codeConsumerControl }
@@ -326,7 +327,7 @@ func (k *consumerControl) fields(c *coder) {
 	if c.version >= 6 {
 		c.ref(&ref{}) // destination
 	}
-	c.skipFlags(1) // close
+	c.bool(&k.close)
 	c.ref(&k.consumer)
 	c.i32(&k.prefetch)
 	if c.version >= 2 {

@@ -51,9 +51,17 @@ func (k *client) addConsumer(info *consumerInfo) {
 		}
 		subscribe.DefaultPrefetch = hasDefaultPrefetch(&subscribe)
 		c := &consumer{id: info.consumer, browser: info.browser, returns: d.Kind.IsQueue() || subscribe.Durable != ""}
-		undo := k.consumers.add(c.id, c)
-		c.Consumer = k.session.Subscribe(subscribe, false, c, &reply{header: info.header, undo: undo})
+		r := &reply{header: info.header, undo: k.consumers.add(c.id, c)}
+		if k.session.MustPull(&subscribe) {
+			subscribe.Prefetch, subscribe.DefaultPrefetch, r.then = 0, false, &consumerControl{consumer: c.id}
+		}
+		c.Consumer = k.session.Subscribe(subscribe, false, c, r)
 	}
+}
+
+// Aborted implements session.Abortable.
+func (c *consumer) Aborted() session.Reply {
+	return &reply{then: &consumerControl{consumer: c.id, close: true}}
 }
 
 // hasDefaultPrefetch reports whether the prefetch is what the client picks by itself for such a consumer.
@@ -115,6 +123,9 @@ func (k *client) removeDurable(info *removeSubscriptionInfo) {
 
 func (k *client) acknowledge(sent *messageAck) {
 	c := k.consumers.get(sent.consumer)
+	if sent.first.producer.kind == 0 && (sent.ackType == ackExpired || sent.ackType == ackPoison && sent.count == 1) {
+		sent.first, sent.count = sent.last, 1 // the .NET client's way to name one message
+	}
 	switch sent.ackType {
 	case ackDelivered:
 		if c != nil {

@@ -57,7 +57,8 @@ type message struct {
 	messageID                                messageID
 	groupID, correlationID, jmsType, userID  string
 	groupSequence, redeliveries              int32
-	expiration, timestamp, leftBroker        int64
+	expiration, timestamp                    int64
+	enteredBroker, leftBroker                int64
 	priority                                 byte
 	persistent, compressed, firstOfGroupHere bool
 	content, properties                      []byte
@@ -98,7 +99,7 @@ func (m *message) fields(c *coder) {
 	}
 	if c.version >= 3 {
 		c.array(nil) // cluster
-		c.skipLong() // entered the broker
+		c.long(&m.enteredBroker)
 		c.long(&m.leftBroker)
 	}
 	if c.version >= 10 {

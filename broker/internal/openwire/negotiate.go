@@ -1,7 +1,9 @@
 package openwire
 
 import (
+	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
@@ -10,10 +12,10 @@ import (
 
 // What the broker offers. Each side works out the same agreement from the two offers.
 const (
-	newestVersion = 12
-	cacheSize     = 1024
-	maxSilence    = 30 * time.Second
-	maxFirstCheck = 10 * time.Second
+	newestVersion   = 12
+	cacheSize       = 1024
+	usualSilence    = 30 * time.Second
+	usualFirstCheck = 10 * time.Second
 
 	// cacheSizeUnset is what an agreed cache size of 0 stands for.
 	cacheSizeUnset = 16383
@@ -30,20 +32,37 @@ const (
 	optionFirstCheck = "MaxInactivityDurationInitalDelay" //nolint:misspell // as the client spells it
 )
 
+// The options by which each side says what it is.
+const optionName, optionVersion = "ProviderName", "ProviderVersion"
+
+// patience returns, in milliseconds, how long the connector lets a client be silent, and how long it waits before it first checks.
+func (c *connection) patience() (silence, firstCheck int64) {
+	return max(0, cmp.Or(c.Connector.MaxSilence, usualSilence).Milliseconds()), max(0, cmp.Or(c.Connector.FirstCheck, usualFirstCheck).Milliseconds())
+}
+
+// needsJakartaNames reports whether a client is of the two releases that have the jakarta API and do not translate javax names.
+func needsJakartaNames(options segment.Properties) bool {
+	name, _ := options.Get(optionName)
+	version, _ := options.Get(optionVersion)
+	release, _, _ := strings.Cut(version.Text, "-")
+	return name.Text == "ActiveMQ" && (release == "6.0.0" || release == "6.0.1")
+}
+
 // offer leaves out stack traces and frames without a size, which turns them down.
 func (c *connection) offer() *wireFormatInfo {
+	silence, firstCheck := c.patience()
 	yes := segment.Value{Type: segment.Bool, Number: 1}
 	long := func(n int64) segment.Value { return segment.Value{Type: segment.Long, Number: n} }
 	b := segment.AppendProperty(nil, optionTight, yes)
 	b = segment.AppendProperty(b, optionCache, yes)
 	b = segment.AppendProperty(b, optionCacheSize, segment.Value{Type: segment.Int, Number: cacheSize})
-	b = segment.AppendProperty(b, optionSilence, long(maxSilence.Milliseconds()))
-	b = segment.AppendProperty(b, optionFirstCheck, long(maxFirstCheck.Milliseconds()))
+	b = segment.AppendProperty(b, optionSilence, long(silence))
+	b = segment.AppendProperty(b, optionFirstCheck, long(firstCheck))
 	b = segment.AppendProperty(b, "TcpNoDelayEnabled", yes)
 	b = segment.AppendProperty(b, "MaxFrameSize", long(int64(c.FrameLimit())))
 	b = segment.AppendProperty(b, "MaxFrameSizeEnabled", yes)
-	b = segment.AppendProperty(b, "ProviderName", segment.StringValue("WeirMQ"))
-	b = segment.AppendProperty(b, "ProviderVersion", segment.StringValue(c.Version))
+	b = segment.AppendProperty(b, optionName, segment.StringValue("WeirMQ"))
+	b = segment.AppendProperty(b, optionVersion, segment.StringValue(c.Version))
 	return &wireFormatInfo{version: newestVersion, options: jmsbody.AppendProperties(nil, segment.Properties(b))}
 }
 
@@ -78,12 +97,15 @@ func (c *connection) negotiate() error {
 			f.cacheSize = cacheSizeUnset
 		}
 	}
-	c.decoder.format, c.encoder.format = f, f
+	c.decoder.format, c.encoder.format, c.encoder.jakarta = f, f, needsJakartaNames(options)
 	// XA takes connections with one broker id to share their open branches, which holds within an instance.
 	c.write(&brokerInfo{broker: ref{kind: codeBrokerID, text: "ID:" + c.Hub.Instance()}, name: c.BrokerName})
 
-	if c.silence = time.Duration(agreed(optionSilence, maxSilence.Milliseconds())) * time.Millisecond; c.silence > 0 {
-		c.checksBegin = time.Now().Add(time.Duration(agreed(optionFirstCheck, maxFirstCheck.Milliseconds())) * time.Millisecond)
+	silence, firstCheck := c.patience()
+	if c.silence = time.Duration(agreed(optionSilence, silence)) * time.Millisecond; c.silence > 0 {
+		if !c.Connector.Unwatched { // the client watches all the same
+			c.checksBegin = time.Now().Add(time.Duration(agreed(optionFirstCheck, firstCheck)) * time.Millisecond)
+		}
 		beat := coder{format: f}
 		beat.encode(&keepAliveInfo{})
 		c.KeepAlive(max(c.silence/3, minKeepAlive), beat.buf)

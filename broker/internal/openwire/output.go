@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -53,6 +54,7 @@ func (w *outputs) deliver(o *session.Output, now int64) {
 		m := w.outgoing.from(convert.ToJMS(o.Message))
 		m.destination, m.original = destinationRef(o.Destination), destinationRef(o.Original())
 		m.messageID.tag, m.redeliveries, m.firstOfGroupHere, m.leftBroker = int64(o.Tag), int32(o.Deliveries), o.GroupFirst, now
+		m.enteredBroker = min(m.enteredBroker, now)
 		if o.Message.Encoding == segment.Advisory {
 			m.subject = advisorySubject(o.Message.Body)
 		}
@@ -83,6 +85,9 @@ func (w *outputs) report(o *session.Output) {
 	}
 	if answer := r.command(o.Answer, o.Err); answer != nil {
 		w.connection.add(answer)
+	}
+	if r.then != nil && o.Err == nil {
+		w.connection.add(r.then)
 	}
 }
 
@@ -122,8 +127,12 @@ func (g *outgoing) from(stored *segment.Message) *message {
 	if _, hasOwn := stored.Properties.Get(segment.OwnIDProperty); hasOwn || producer.value == unnumbered {
 		m.messageID.text = stored.JMSMessageID()
 	}
-	if g.scratch = g.scratch[:0]; stored.Properties != "" {
-		g.scratch = jmsbody.AppendProperties(g.scratch, stored.Properties)
+	stamps, properties := stored.Properties.Stamps()
+	if m.enteredBroker = cmp.Or(stamps.Arrived, stored.Timestamp); stamps.Transaction != 0 {
+		m.transaction = ref{kind: codeLocalTx, text: producer.text, value: stamps.Transaction}
+	}
+	if g.scratch = g.scratch[:0]; properties != "" {
+		g.scratch = jmsbody.AppendProperties(g.scratch, properties)
 		m.properties = g.scratch
 	}
 	m.kind = codeEmptyMessage + byte(max(0, slices.Index(encodings, stored.Encoding)))

@@ -41,8 +41,11 @@ const frameLimit = 8 << 20
 
 // withPeer runs a test on a connection that has not yet heard from its client.
 func withPeer(t *testing.T, users *auth.Users, test func(*peer)) {
+	withSettings(t, &config.Config{Users: users}, config.Connector{}, test)
+}
+
+func withSettings(t *testing.T, settings *config.Config, connector config.Connector, test func(*peer)) {
 	synctest.Test(t, func(t *testing.T) {
-		settings := &config.Config{Users: users}
 		client, server := net.Pipe()
 		p := &peer{T: t, conn: client, frames: make(chan []byte, 1024), served: make(chan struct{})}
 		p.decoder.reading = true
@@ -55,6 +58,7 @@ func withPeer(t *testing.T, users *auth.Users, test func(*peer)) {
 			defer close(p.served)
 			Protocol.Serve(t.Context(), server, wire.Options{
 				Hub: p.hub, Logger: slog.New(slog.NewTextHandler(&p.log, nil)), MaxFrameSize: frameLimit, Budget: wire.NewBudget(frameLimit),
+				Connector: connector,
 			})
 		}()
 		defer func() {

@@ -17,6 +17,7 @@ type reply struct {
 	kind      byte   // of the response, unless it is a plain one
 	err       error  // an outcome that is known without the shard
 	undo      func() // called if the outcome is a failure
+	then      object // follows the answer, if the outcome is a success
 	keepAlive bool   // the answer is a keep-alive
 
 	xa        bool
@@ -102,7 +103,7 @@ const (
 	xaUnavailable   = -7
 )
 
-// exception uses javax names, which clients of the jakarta API translate.
+// exception uses javax names, which clients of the jakarta API translate, or else the coder does.
 func (r *reply) exception(err error) exception {
 	switch code := codeOf(err); {
 	case code == link.UnknownBranch:

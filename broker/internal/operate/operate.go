@@ -223,3 +223,11 @@ func (c *Counts) Add(line Line) {
 		c.Destinations++
 	}
 }
+
+// Percent returns how much of a limit is used, and 0 if there is no limit.
+func Percent(used, limit int64) int {
+	if limit <= 0 {
+		return 0
+	}
+	return int(100 * float64(used) / float64(limit))
+}

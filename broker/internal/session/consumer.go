@@ -51,7 +51,8 @@ type Consumer struct {
 	// The prefetch window holds the unsettled messages less the extension,
 	// which stands for those that the client has taken out of its buffer.
 	extension int
-	charged   int // how full the shard believes the window to be
+	strict    bool // its policy allows no extension
+	charged   int  // how full the shard believes the window to be
 	owing     bool
 }
 
@@ -61,9 +62,10 @@ type Consumer struct {
 // before any delivery.
 func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, reply Reply) *Consumer {
 	h := s.hub
+	strict := h.policyOf(&subscribe).StrictPrefetch && !subscribe.Browser
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	c := &Consumer{Owner: owner, session: s, id: h.newID(), subscribe: &subscribe, text: textOf(&subscribe), auto: auto, closed: true}
+	c := &Consumer{Owner: owner, session: s, id: h.newID(), subscribe: &subscribe, text: textOf(&subscribe), auto: auto, strict: strict, closed: true}
 	switch {
 	case !s.admit(reply):
 	case len(s.consumers) >= MaxConsumers:
@@ -152,7 +154,9 @@ func (c *Consumer) Delivered(count int) {
 }
 
 func (c *Consumer) extend(by int) {
-	c.extension = max(0, min(c.extension+by, c.unsettled.Len()))
+	if !c.strict {
+		c.extension = max(0, min(c.extension+by, c.unsettled.Len()))
+	}
 	if !c.owing {
 		c.owing = true
 		c.session.hub.owing = append(c.session.hub.owing, c)

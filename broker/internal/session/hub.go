@@ -214,7 +214,7 @@ func (h *Hub) receive(events link.Events) {
 	}
 	for _, eviction := range events.Evictions {
 		if s := h.sessions[eviction.Conn]; s != nil {
-			s.evict(eviction.Err)
+			s.obey(eviction)
 		}
 	}
 	if events.HandedOver {

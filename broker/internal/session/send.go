@@ -12,7 +12,7 @@ import (
 // control holds back each on its own, and keeps its order. Send blocks while
 // that producer has too much unconfirmed.
 func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
-	span := s.accept(m)
+	span := s.accept(m, 0)
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if !s.admitSend(producer, reply) {
@@ -28,14 +28,15 @@ func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
 }
 
 // accept gives a message what only the broker may say of it.
-func (s *Session) accept(m *segment.Message) trace.Span {
+func (s *Session) accept(m *segment.Message, transaction uint64) trace.Span {
 	m.Properties = m.Properties.Without("JMSXUserID")
 	m.UserID, m.Trace = "", segment.Trace{}
 	if s.connect == nil {
 		return nil
 	}
 	options := &s.hub.options
-	if options.Config().PopulateUserID {
+	settings := options.Config()
+	if stamp(settings, m, transaction); settings.PopulateUserID {
 		m.UserID = s.connect.User
 	}
 	if options.Accept == nil {

@@ -14,6 +14,7 @@ import (
 // Tx is a transaction. Its sends and acknowledgements wait here, and reach the shard as one command.
 type Tx struct {
 	session  *Session
+	id       uint64
 	xid      string // of an XA branch
 	finished bool   // it takes no more work
 	doomed   *link.Error
@@ -51,21 +52,21 @@ func (s *Session) begin(xid string) (*Tx, error) {
 	if len(s.transactions) >= MaxTransactions {
 		return nil, overLimit("open transactions on a connection", MaxTransactions)
 	}
-	tx := &Tx{session: s, xid: xid}
+	tx := &Tx{session: s, id: s.hub.newID(), xid: xid}
 	s.transactions[tx] = true
 	return tx, nil
 }
 
 // SendIn adds a message to a transaction, and answers at once.
 func (s *Session) SendIn(tx *Tx, m *segment.Message, reply Reply) {
-	span := s.accept(m)
+	span := s.accept(m, tx.id)
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if !s.admit(reply) {
 		endSpan(span, errClosed)
 		return
 	}
-	err := cmp.Or(checkMessage(m), s.mayWrite(m.Destination))
+	err := cmp.Or(checkMessage(m), s.mayWrite(m.Destination), tx.checkUncommitted(s.hub.options.Config().MaxUncommitted))
 	if err == nil {
 		err = tx.reserve(m.Size())
 	}

@@ -1,10 +1,13 @@
 package shard
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -24,17 +27,6 @@ type advisory struct {
 	properties []property
 }
 
-type property struct {
-	name  string
-	value segment.Value
-}
-
-func textProperty(name, text string) property { return property{name, segment.StringValue(text)} }
-
-func countProperty(name string, count int) property {
-	return property{name, segment.Value{Type: segment.Int, Number: int64(count)}}
-}
-
 var kindWords = map[segment.Kind]string{
 	segment.Queue: "Queue", segment.Topic: "Topic", segment.TempQueue: "TempQueue", segment.TempTopic: "TempTopic",
 }
@@ -43,12 +35,14 @@ func advisoryTopic(name string) segment.Destination {
 	return segment.Destination{Kind: segment.Topic, Name: link.AdvisoryPrefix + name}
 }
 
-// topicAbout returns the advisory topic for an event at a destination. Temporary ones count as queues and topics.
+// topicAbout returns the advisory topic for an event at a destination, where the JMS client looks for it.
 func topicAbout(event string, d segment.Destination) segment.Destination {
-	if d.Kind.IsQueue() {
-		return advisoryTopic(event + ".Queue." + d.Name)
+	kind := kindWords[d.Kind]
+	switch event {
+	case "Consumer", "Producer", "Expired", "NoConsumer":
+		kind = strings.TrimPrefix(kind, "Temp")
 	}
-	return advisoryTopic(event + ".Topic." + d.Name)
+	return advisoryTopic(event + "." + kind + "." + d.Name)
 }
 
 func (adv *advisor) advise(topic segment.Destination, build func() advisory) {
@@ -61,12 +55,11 @@ func (adv *advisor) advise(topic segment.Destination, build func() advisory) {
 
 func (adv *advisor) tell(listeners []*holder, topic segment.Destination, a advisory) {
 	body, _ := json.Marshal(a.body) // it has only plain fields
-	var properties []byte
-	for _, p := range append(a.properties, textProperty("originBrokerName", adv.config.BrokerName), textProperty("originBrokerId", adv.options.Instance)) {
-		properties = segment.AppendProperty(properties, p.name, p.value)
-	}
+	urls := adv.config.URLs
+	properties := append(a.properties, textProperty("originBrokerName", adv.config.BrokerName), textProperty("originBrokerId", adv.options.Instance),
+		textProperty("originBrokerURL", cmp.Or(urls["tcp"], urls["ssl"], urls["stomp"], urls["stomp+ssl"], "vm://"+adv.config.BrokerName)))
 	m := &segment.Message{ID: adv.newMessageID(), Destination: topic, Type: "Advisory", Timestamp: adv.now.UnixMilli(),
-		Encoding: segment.Advisory, Body: body, Properties: segment.Properties(properties)}
+		Encoding: segment.Advisory, Body: body, Properties: pack(properties)}
 	adv.offer(listeners, m, 0)
 }
 
@@ -182,31 +175,65 @@ func (adv *advisor) arrival(d *destination, m *segment.Message, notBefore uint64
 	}
 }
 
-func (adv *advisor) full(p *heldProducer) {
+func (adv *advisor) full(p *heldProducer, command link.Command) {
 	o := p.obstacle
 	advise := adv.config.PolicyFor(o.destination).Advise
 	if advise.Full {
 		adv.advise(topicAbout("FULL", o.destination), func() advisory {
-			return advisory{properties: []property{textProperty("usageName", string(o.limit))}}
+			name, used := "Main:memory", adv.holdings.memory.Used()
+			switch o.limit {
+			case DestinationMemory:
+				name, used = "Main:memory:"+o.destination.String()+":memory", o.holder.cursor.Bytes()+o.holder.arrivingBytes
+			case TempSpace:
+				name, used = "Main:temp", adv.holdings.memory.pagedBytes
+			case BrokerMemory:
+			default:
+				name, used = "Main:store", adv.usage.StoredBytes
+			}
+			return advisory{properties: []property{textProperty("usageName", name), longProperty("usageCount", used)}}
 		})
 	}
 	if advise.FastProducers {
 		adv.advise(topicAbout("FastProducer", o.destination), func() advisory {
-			return advisory{properties: []property{textProperty("producerId", p.conn.ID)}}
+			id := messagesOf(command)[0].ID.Producer
+			return advisory{
+				body:       link.Advisory{Producer: &link.ProducerAdvisory{ID: id, Destination: o.destination}},
+				properties: []property{textProperty("producerId", id)},
+			}
 		})
 	}
 }
 
-// slow tells of a subscriber once each time that it falls behind its prefetch.
-func (adv *advisor) slow(h *holder, c *consumer, slow bool) {
-	if slow && !h.slow && h.policy.Advise.SlowConsumers && !isAdvisory(c.parts[0]) {
-		adv.advise(topicAbout("SlowConsumer", c.parts[0]), func() advisory {
-			a := adv.consumerAdvisory(c, c.parts[0], false)
+// notePending tells of a subscriber once each time that it falls behind: a durable one
+// by anything beyond its prefetch, and any other by a second prefetch.
+func (adv *advisor) notePending(h *holder, c *consumer, pending int) {
+	slow := pending > c.prefetch || pending > 0 && (h.slow || h.Kind == state.Durable)
+	if slow && !h.slow && h.policy.Advise.SlowConsumers {
+		adv.slowConsumer(c)
+	}
+	h.slow = slow
+}
+
+// noteBacklog tells of a queue's consumers once each time that messages come to wait for their full prefetch.
+func (adv *advisor) noteBacklog(h *holder) {
+	for _, a := range h.consumers.Members() {
+		c := a.consumer
+		slow := h.cursor.Len() > 0 && c.prefetch > 0 && c.charged >= c.prefetch
+		if slow && !c.advised {
+			adv.slowConsumer(c)
+		}
+		c.advised = slow
+	}
+}
+
+func (adv *advisor) slowConsumer(c *consumer) {
+	if part := c.parts[0]; !isAdvisory(part) {
+		adv.advise(topicAbout("SlowConsumer", part), func() advisory {
+			a := adv.consumerAdvisory(c, part, false)
 			a.properties = []property{textProperty("consumerId", c.ID)}
 			return a
 		})
 	}
-	h.slow = slow
 }
 
 // replay tells a new listener of the destinations, connections, consumers and producers that exist.
@@ -242,6 +269,7 @@ func (adv *advisor) replay(h *holder, parts []segment.Destination) {
 	if len(others) == 0 { // as every JMS connection asks, so it must not cost a walk over all the others
 		return
 	}
+	replay(advisoryTopic("MasterBroker"), func() advisory { return advisory{} })
 	for _, conn := range inOrder(adv.roster.connections) {
 		if !conn.Quiet {
 			replay(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, false) })

@@ -12,6 +12,7 @@ type agenda struct {
 	hungry    []*consumer
 	expiring  []*holder // whose first expiry has come closer
 	evictions []eviction
+	inquiries []inquiry
 }
 
 type eviction struct {

@@ -38,6 +38,10 @@ func (h *holder) choose(slot cursors.Slot) *attachment {
 	return best
 }
 
+// ampleGroups is where a consumer's groups stop counting against it. Many are never closed,
+// and a newcomer would otherwise get every new one until it had as many as the others.
+const ampleGroups = 512
+
 // precedes reports whether a consumer is served before one that joined earlier.
 func (a *attachment) precedes(earlier *attachment) bool {
 	switch {
@@ -45,7 +49,7 @@ func (a *attachment) precedes(earlier *attachment) bool {
 		return a.priority() > earlier.priority()
 	case a.holder.policy.StrictOrderDispatch:
 		return false
-	case a.groups != earlier.groups:
+	case min(a.groups, ampleGroups) != min(earlier.groups, ampleGroups):
 		return a.groups < earlier.groups
 	}
 	return a.turn < earlier.turn

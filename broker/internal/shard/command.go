@@ -128,7 +128,7 @@ func (ip *interpreter) adjust(in *instance, conn *connection, command link.Comma
 		}
 	case *link.Credit:
 		if c := in.consumers[command.Consumer]; c != nil {
-			c.charged -= command.Count
+			c.charged, c.acknowledgedAt = c.charged-command.Count, ip.now
 			ip.agenda.feed(c)
 		}
 	case *link.Resize:

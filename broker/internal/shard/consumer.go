@@ -25,6 +25,7 @@ type consumer struct {
 	charged  int // how much of the prefetch is used
 	pulling  bool
 	pullEnds timer
+	pace
 
 	starved   []*attachment // that had messages when it had no room
 	hungry    bool          // it has room again and is due to be fed

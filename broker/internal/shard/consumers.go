@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
@@ -108,28 +109,19 @@ func (co *consumers) create(conn *connection, command *link.Subscribe) (*consume
 	c := &consumer{Subscribe: command, conn: conn, parts: parts, selector: compiled,
 		prefetch: command.Prefetch, attachments: map[state.HolderID]*attachment{}}
 	if command.DefaultPrefetch {
-		c.prefetch = cmp.Or(co.policyPrefetch(c), c.prefetch)
+		given := co.config.PolicyFor(parts[0]).Prefetch(parts[0].Kind.IsQueue(), c.Browser, c.Durable != "")
+		if given == config.PullOnly {
+			given = 1 // its protocol cannot pull
+		}
+		c.prefetch = cmp.Or(given, c.prefetch)
 	}
 	conn.consumers[c.Consumer], conn.instance.consumers[c.Consumer] = c, c
 	return c, nil
 }
 
-func (co *consumers) policyPrefetch(c *consumer) int {
-	switch p := co.config.PolicyFor(c.parts[0]); {
-	case c.Browser:
-		return p.BrowserPrefetch
-	case c.parts[0].Kind.IsQueue():
-		return p.QueuePrefetch
-	case c.Durable != "":
-		return p.DurablePrefetch
-	default:
-		return p.TopicPrefetch
-	}
-}
-
 func (co *consumers) authorizeAll(c *consumer) *link.Error {
 	for _, part := range c.parts {
-		if d := co.directory.byName[part]; d != nil && part.Kind.IsTemporary() && d.owner != c.conn {
+		if d := co.directory.byName[part]; d != nil && part.Kind.IsTemporary() && d.owner != c.conn && !d.holder.policy.SharedTemporary {
 			return link.Errorf(link.Forbidden, "temporary destination %s belongs to another connection", part)
 		}
 		if err := co.authorizeSource(c.conn, part); err != nil {

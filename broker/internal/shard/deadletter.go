@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"hash/fnv"
 	"math"
+	"strconv"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
@@ -25,7 +26,7 @@ type deadLetters struct {
 	schedule  *schedule
 }
 
-// Properties that dead letters and redeliveries gain, by ActiveMQ's names.
+// Properties that dead letters and redeliveries gain, by ActiveMQ's names. Selectors match its words for the causes too.
 const (
 	causeProperty      = "dlqDeliveryFailureCause"
 	expirationProperty = "originalExpiration"
@@ -58,7 +59,7 @@ func (dl *deadLetters) expire(h *holder, slot cursors.Slot) {
 			dl.trace(telemetry.Expire, m, h.source(m), time.Time{})
 		}
 		dl.advisor.message("Expired", h, m)
-		dl.send(h, slot.Number, m, "the message expired at "+time.UnixMilli(m.Expiration).UTC().Format(time.RFC3339Nano), true)
+		dl.send(h, slot.Number, m, "java.lang.Throwable: Message Expired. Expiration:"+strconv.FormatInt(m.Expiration, 10), true)
 		dl.holdings.forget(h, slot)
 	})
 }
@@ -102,10 +103,7 @@ func isDeadLetter(m *segment.Message) bool {
 func (dl *deadLetters) asDeadLetter(m *segment.Message, from, to segment.Destination, cause string, rule config.DeadLetters) *segment.Message {
 	dead := *m
 	dead.Destination, dead.Original, dead.Expiration, dead.Persistent = to, from, 0, true
-	dead.Properties = m.Properties.With(causeProperty, segment.StringValue(cause))
-	if m.Expiration > 0 {
-		dead.Properties = dead.Properties.With(expirationProperty, longValue(m.Expiration))
-	}
+	dead.Properties = m.Properties.With(causeProperty, segment.StringValue(cause)).With(expirationProperty, longValue(m.Expiration))
 	if !m.Persistent {
 		dead.Properties = dead.Properties.With(modeProperty, segment.StringValue("NON_PERSISTENT"))
 	}

@@ -52,7 +52,7 @@ func (ds *destinations) open(conn *connection, right auth.Right, parts []segment
 		if err := ds.authorize(conn, right, part); err != nil {
 			return err
 		}
-		if ds.directory.byName[part] != nil || isAdvisory(part) || dispatch.IsPattern(part.Name) && (right == auth.Write || !ds.mayMakeQueues(conn, part)) {
+		if ds.directory.byName[part] != nil || isAdvisory(part) || dispatch.IsPattern(part.Name) && !ds.needsOwnQueue(conn, right, part) {
 			continue
 		}
 		if part.Kind.IsTemporary() {
@@ -60,6 +60,9 @@ func (ds *destinations) open(conn *connection, right auth.Right, parts []segment
 		}
 		if err := ds.authorize(conn, auth.Admin, part); err != nil {
 			return err
+		}
+		if ds.config.Routes.IsStanding(part) && !ds.mayMakeQueues(conn, part) {
+			return link.Errorf(link.Forbidden, "user %q may not read the virtual topics of %s, and no queue matches it", conn.User, part)
 		}
 		missing = append(missing, part)
 	}
@@ -69,6 +72,15 @@ func (ds *destinations) open(conn *connection, right auth.Right, parts []segment
 		}
 	}
 	return nil
+}
+
+// needsOwnQueue reports whether a pattern is to exist as a queue of that very name.
+func (ds *destinations) needsOwnQueue(conn *connection, right auth.Right, pattern segment.Destination) bool {
+	if right != auth.Write {
+		return ds.mayMakeQueues(conn, pattern)
+	}
+	// It keeps what is sent to it while nothing matches.
+	return pattern.Kind == segment.Queue && len(ds.directory.index.Find(pattern)) == 0
 }
 
 // mayMakeQueues reports whether a connection's pattern is to create the queues of virtual topics from now on.
@@ -93,7 +105,7 @@ func (ds *destinations) ensure(name segment.Destination) (*destination, *link.Er
 	if d := ds.directory.byName[name]; d != nil {
 		return d, nil
 	}
-	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && !ds.config.Routes.IsStanding(name) {
+	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && name.Kind != segment.Queue {
 		return nil, link.Errorf(link.BadDestination, "destination %s does not exist", name)
 	}
 	if err := ds.makeRoom(); err != nil {
@@ -200,7 +212,7 @@ func (ds *destinations) delete(conn *connection, list segment.Destination) *link
 			return err
 		}
 		for _, maker := range ds.directory.queueMakers.Find(part) { // or it would bring the queues back
-			if !maker.hasOwnConsumers() && ds.authorize(conn, auth.Admin, maker.name) == nil {
+			if !maker.hasOwnConsumers() && (maker.holder.depth() == 0 || dispatch.Matches(part, maker.name)) && ds.authorize(conn, auth.Admin, maker.name) == nil {
 				doomed = append(doomed, maker)
 			}
 		}
@@ -210,6 +222,10 @@ func (ds *destinations) delete(conn *connection, list segment.Destination) *link
 			}
 			if d.hasOwnConsumers() {
 				return link.Errorf(link.Invalid, "destination %s still has an active consumer", d.name)
+			}
+			// Only an operator may delete what an absent subscriber is owed.
+			if conn.Protocol != "http" && slices.ContainsFunc(d.subscribers.Members(), (*holder).isTiedToTopic) {
+				return link.Errorf(link.Invalid, "destination %s still has a durable subscription", d.name)
 			}
 			doomed = append(doomed, d)
 		}
@@ -226,12 +242,14 @@ func (ds *destinations) destroy(d *destination) {
 		return
 	}
 	for _, h := range slices.Clone(d.subscribers.Members()) {
-		if h.Kind == state.Durable && !h.wide {
+		if h.isTiedToTopic() {
 			ds.subscriptions.drop(h)
 		}
 	}
 	ds.remove(d)
 }
+
+func (h *holder) isTiedToTopic() bool { return h.Kind == state.Durable && !h.wide }
 
 func (ds *destinations) ownTemporary(conn *connection, name segment.Destination) {
 	d := ds.directory.byName[name]

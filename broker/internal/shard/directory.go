@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"slices"
+
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
@@ -11,7 +13,7 @@ type directory struct {
 	*turn
 	byName        map[segment.Destination]*destination
 	index         dispatch.Index[*destination]
-	queueMakers   dispatch.Index[*destination] // the patterns that make virtual topics' queues; they keep no messages
+	queueMakers   dispatch.Index[*destination] // the queues that are named by a pattern, as those that make virtual topics' queues are
 	queuePatterns dispatch.Index[*consumer]    // to attach them to new queues
 	topicPatterns dispatch.Index[*holder]      // likewise for subscriptions and new topics
 	durables      map[durableKey]*holder
@@ -85,7 +87,7 @@ func (dir *directory) Existing(pattern segment.Destination) []segment.Destinatio
 }
 
 func (dir *directory) Standing(queues segment.Destination) []segment.Destination {
-	return namesOf(dir.queueMakers.Find(queues))
+	return slices.DeleteFunc(namesOf(dir.queueMakers.Find(queues)), func(d segment.Destination) bool { return !dir.config.Routes.IsStanding(d) })
 }
 
 func namesOf(destinations []*destination) []segment.Destination {

@@ -11,6 +11,7 @@ import (
 // dispatcher gives waiting messages to the consumers that have room.
 type dispatcher struct {
 	*turn
+	advisor     *advisor
 	agenda      *agenda
 	browsers    *browsers
 	deadLetters *deadLetters
@@ -213,6 +214,9 @@ func (dp *dispatcher) deliver(a *attachment, slot cursors.Slot) {
 	dp.outflow.sent(a.consumer.conn, m)
 	h.pacing.taken += slot.Item.Size()
 	dp.tally.delivered++
+	if h.policy.Advise.Dispatched {
+		dp.advisor.message("MessageDispatched", h, m, textProperty("consumerId", a.consumer.ID))
+	}
 	if m.Trace.Sampled() {
 		dp.traceDelivery(a.consumer, d, slot.Item.Since)
 	}

@@ -18,15 +18,20 @@ type evictor struct {
 	pager       *pager
 }
 
-// evictOverLimit applies a non-durable subscriber's pending message limit.
+// evictOverLimit tells of slow consumers, and applies a non-durable subscriber's pending message limit.
 func (ev *evictor) evictOverLimit(h *holder) {
+	if h.Kind == state.Destination && h.policy.Advise.SlowConsumers {
+		ev.advisor.noteBacklog(h)
+	}
 	c := h.consumer()
-	if h.Kind != state.Subscriber || c == nil {
+	if h.Kind != state.Subscriber && h.Kind != state.Durable || c == nil {
 		return
 	}
 	// What fits in the prefetch window and only waits for the socket is not pending.
 	pending := h.cursor.Len() - max(0, c.prefetch-c.charged)
-	ev.advisor.slow(h, c, pending > 0)
+	if ev.advisor.notePending(h, c, pending); h.Kind == state.Durable {
+		return
+	}
 	limit, limited := h.policy.PendingLimit+int(h.policy.PendingRate*float64(c.prefetch)), h.policy.LimitsPending
 	if c.PendingLimit > 0 && (!limited || c.PendingLimit < limit) {
 		limit, limited = c.PendingLimit, true
@@ -40,7 +45,7 @@ func (ev *evictor) evictOverLimit(h *holder) {
 			ev.noteEviction(h, c, m)
 			// A dead letter may come back to this subscriber, and must not then make another.
 			if !isDeadLetter(m) && (m.Persistent || h.policy.DeadLetters.ProcessNonPersistent) {
-				ev.deadLetters.send(h, slot.Number, m, overPendingLimit, false)
+				ev.deadLetters.send(h, slot.Number, m, "java.lang.Throwable: TopicSubDiscard. ID:"+c.ID, false)
 			}
 			ev.holdings.forget(h, slot)
 		})

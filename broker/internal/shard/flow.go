@@ -65,19 +65,19 @@ func (fc *flowControl) admit(c call, producer uint64, command link.Command) {
 		}
 		c.conn.held[producer] = p
 		fc.held = append(fc.held, p)
-		fc.reportBlock(p)
+		fc.reportBlock(p, command)
 	}
 	c.Postpone()
 	p.calls = append(p.calls, heldCall{c, command, fc.now})
 }
 
-func (fc *flowControl) reportBlock(p *heldProducer) {
+func (fc *flowControl) reportBlock(p *heldProducer, command link.Command) {
 	o := p.obstacle
 	fc.tally.countBlock(o.limit)
 	if !o.limit.passes() {
 		fc.noticeRarely(string(o.limit)+o.destination.String(), slog.LevelWarn, "a producer is blocked",
 			"destination", o.destination, "limit", o.limit, "client", cmp.Or(p.conn.ClientID, p.conn.ID), "remote", p.conn.Remote)
-		fc.advisor.full(p)
+		fc.advisor.full(p, command)
 	}
 }
 
@@ -121,7 +121,7 @@ func (fc *flowControl) retry(p *heldProducer) {
 		}
 		if limit != p.obstacle.limit {
 			p.obstacle.limit = limit
-			fc.reportBlock(p)
+			fc.reportBlock(p, first.command)
 		}
 		patience, fails := fc.patience(p.obstacle)
 		if deadline := first.since.Add(patience); !fails || fc.now.Before(deadline) {

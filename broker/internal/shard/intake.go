@@ -2,7 +2,6 @@ package shard
 
 import (
 	"slices"
-	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -12,6 +11,7 @@ import (
 // intake runs clients' sends and transactions.
 type intake struct {
 	*turn
+	agenda       *agenda
 	branches     *branches
 	calls        *calls
 	destinations *destinations
@@ -31,30 +31,22 @@ func (it *intake) planSend(conn *connection, m *segment.Message, mayRepeat bool)
 	if m.Destination == schedulerManagement && it.config.Scheduler {
 		return it.orders.plan(conn, m)
 	}
+	if it.isInquiry(m) {
+		return it.planInquiry(conn, m)
+	}
 	if err := it.destinations.openForSending(conn, m.Destination); err != nil {
 		return err
 	}
 	return it.schedule.planAccepted(it.stamp(m))
 }
 
-// stamp applies the timestamp plugin: the broker's clock replaces the sender's, and the time to live is bounded.
+// stamp applies the timestamp plugin.
 func (it *intake) stamp(m *segment.Message) *segment.Message {
-	plugin := it.config.Timestamps
-	if plugin == nil || m.Timestamp <= 0 {
+	if it.config.Timestamps == nil {
 		return m
 	}
-	life := plugin.ZeroExpirationOverride
-	if m.Expiration > 0 {
-		life = time.Duration(m.Expiration-m.Timestamp) * time.Millisecond
-	}
-	if plugin.TTLCeiling > 0 {
-		life = min(life, plugin.TTLCeiling)
-	}
 	stamped := *m
-	stamped.Timestamp = it.now.UnixMilli()
-	if expiration := it.now.Add(life).UnixMilli(); life > 0 && (!plugin.FutureOnly || expiration > m.Expiration) {
-		stamped.Expiration = expiration
-	}
+	it.config.Timestamps.Restamp(&stamped, it.now)
 	return &stamped
 }
 
@@ -67,7 +59,14 @@ func (it *intake) attempt(c call, command link.Command) *obstacle {
 	// commit went unanswered. The sequences of any other may well be lower than stored ones, since branches end in any order.
 	mayRepeat := c.conn.FaultTolerant && (commit == nil || it.ledger.HasAccepted(committedBranch(commit.XID)))
 	for _, m := range messagesOf(command) {
-		if err := it.planSend(c.conn, m, mayRepeat); err != nil {
+		err := it.planSend(c.conn, m, mayRepeat)
+		if err != nil && commit != nil && err.Code == link.BadDestination && m.Destination.Kind.IsTemporary() {
+			// That a requester has given up must not undo the work that its reply reports.
+			it.tally.unrouted++
+			if m.Trace.Sampled() {
+				it.traceDrop(m, "its temporary destination has gone")
+			}
+		} else if err != nil {
 			it.calls.finish(c, err)
 			return nil
 		}

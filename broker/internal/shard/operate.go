@@ -122,7 +122,7 @@ func (dir *directory) source(o *operation, rights ...auth.Right) (*holder, *link
 		}
 		return h, o.need(h.Destination, rights...)
 	}
-	if err := checkSingle(o.Destination); err != nil {
+	if err := checkSingle(o.Destination); err != nil && dir.byName[o.Destination] == nil {
 		return nil, err
 	}
 	if err := o.need(o.Destination, rights...); err != nil {

@@ -2,6 +2,7 @@ package shard
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/ledger"
@@ -65,10 +66,14 @@ func (im *importer) importLines(o *operation) *link.Error {
 }
 
 func (im *importer) importDestination(o *operation, name segment.Destination) (*destination, *link.Error) {
-	if err := cmp.Or(checkSingle(name), o.need(name, auth.Admin)); err != nil {
+	plain := segment.Destination{Kind: name.Kind, Name: strings.NewReplacer("*", "_", ">", "_").Replace(name.Name)} // a pattern can name a queue
+	if err := cmp.Or(checkSingle(plain), o.need(name, auth.Admin)); err != nil {
 		return nil, err
 	}
-	if name.Kind.IsTemporary() || isAdvisory(name) {
+	if topics, _, _ := im.config.Routes.Source(name); im.config.Routes.IsStanding(name) && !o.Reads(topics) {
+		return nil, o.need(topics, auth.Read)
+	}
+	if name.Kind.IsTemporary() || isAdvisory(name) || plain != name && name.Kind != segment.Queue {
 		return nil, link.Errorf(link.Invalid, "%s cannot be imported", name)
 	}
 	d, err := im.destinations.ensure(name)
@@ -152,6 +157,8 @@ func (im *importer) placeImport(o *operation, line operate.Line) (m *segment.Mes
 		}
 	case !m.Destination.Kind.IsQueue():
 		return nil, nil, link.Errorf(link.Invalid, "a message of %s needs the subscription that keeps it", m.Destination)
+	case dispatch.IsPattern(m.Destination.Name) && im.directory.byName[m.Destination] == nil:
+		return nil, nil, checkSingle(m.Destination)
 	default:
 		d, err := im.importDestination(o, m.Destination)
 		if err != nil {

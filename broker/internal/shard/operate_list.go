@@ -40,6 +40,7 @@ type Totals struct {
 	MemoryUsed   int64  `json:"memoryUsed"`
 	MemoryLimit  int64  `json:"memoryLimit"`
 	StoredBytes  int64  `json:"storedBytes"`
+	PagedBytes   int64  `json:"pagedBytes"`
 	StoreTrouble string `json:"storeTrouble,omitempty"`
 }
 
@@ -47,6 +48,7 @@ func (li *listings) totals(o *operation) Totals {
 	t := Totals{
 		Epoch: li.options.Epoch, Prepared: len(li.branches.byXID), BlockedProducers: len(li.flow.held), Unrouted: li.tally.unrouted,
 		MemoryUsed: li.memory.Used() + li.memory.pagingBytes + li.memory.historyBytes, MemoryLimit: li.memory.limit(), StoredBytes: li.usage.StoredBytes,
+		PagedBytes: li.memory.pagedBytes,
 	}
 	if li.trouble != nil {
 		t.StoreTrouble = li.trouble.Error()

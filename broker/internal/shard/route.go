@@ -90,6 +90,7 @@ func (rt *router) planRoute(m *segment.Message) {
 		rt.planStops(&p, d)
 	} else {
 		rt.planTargets(&p)
+		rt.planPatterns(&p)
 	}
 	p.end = len(rt.plan.stops)
 	rt.plan.messages = append(rt.plan.messages, p)

@@ -37,7 +37,9 @@ type Shard struct {
 	flow         *flowControl
 	connections  *connections
 	cleanUp      *cleanUp
+	laggards     *laggards
 	gauges       *gauges
+	statistics   *statistics
 	instances    *instances
 	handOver     *handOver
 }
@@ -111,6 +113,7 @@ func (s *Shard) Configure(c *config.Config) {
 	}
 	s.flow.stale = true
 	s.cleanUp.plan()
+	s.laggards.plan()
 }
 
 // Effects ends a turn and returns what the caller must do.
@@ -143,6 +146,7 @@ func (s *Shard) work() {
 	s.dispatcher.dispatch()
 	s.shedder.freeMemory()
 	s.flow.releaseHeld()
+	s.statistics.answerAll()
 	s.dispatcher.dispatch()
 	for len(s.agenda.evictions) > 0 {
 		s.connections.evictAsAsked()

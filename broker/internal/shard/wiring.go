@@ -52,7 +52,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		holdings: holdings, ledger: ledger, pager: pager}
 	marks := &marks{turn: t, agenda: agenda, holdings: holdings, ledger: ledger}
 	browsers := &browsers{turn: t, agenda: agenda, directory: directory, outflow: outflow, pager: pager}
-	dispatcher := &dispatcher{turn: t, agenda: agenda, browsers: browsers, deadLetters: deadLetters, directory: directory,
+	dispatcher := &dispatcher{turn: t, advisor: advisor, agenda: agenda, browsers: browsers, deadLetters: deadLetters, directory: directory,
 		evictor: evictor, indexes: indexes, marks: marks, outflow: outflow, pager: pager, shedder: shedder}
 
 	// Clients.
@@ -61,11 +61,12 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		marks: marks, subscriptions: subscriptions}
 	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
 		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
-	intake := &intake{turn: t, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
+	intake := &intake{turn: t, agenda: agenda, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
 		schedule: schedule, orders: orders, settler: settler}
 	flow := &flowControl{turn: t, advisor: advisor, calls: calls, intake: intake, ledger: ledger, limits: limits}
 	connections := &connections{turn: t, advisor: advisor, agenda: agenda, calls: calls, consumers: consumers, destinations: destinations,
 		directory: directory, flow: flow, ledger: ledger, roster: roster, subscriptions: subscriptions}
+	laggards := &laggards{turn: t, advisor: advisor, agenda: agenda, roster: roster}
 	cleanUp := &cleanUp{turn: t, destinations: destinations, holdings: holdings, subscriptions: subscriptions}
 
 	// Operators.
@@ -73,6 +74,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		pager: pager, roster: roster}
 	listings := &listings{turn: t, branches: branches, directory: directory, flow: flow, gauges: gauges, holdings: holdings,
 		memory: memory, roster: roster}
+	statistics := &statistics{turn: t, agenda: agenda, directory: directory, gauges: gauges, listings: listings, roster: roster, router: router}
 	explainer := &explainer{turn: t, calls: calls, directory: directory, limits: limits}
 	diagnoser := &diagnoser{turn: t, branches: branches, calls: calls, directory: directory, flow: flow, gauges: gauges,
 		holdings: holdings, pager: pager}
@@ -98,5 +100,5 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 
 	return &Shard{turn: t, ledger: ledger, agenda: agenda, roster: roster, holdings: holdings, pager: pager, shedder: shedder,
 		destinations: destinations, expiry: expiry, marks: marks, dispatcher: dispatcher, flow: flow, connections: connections,
-		cleanUp: cleanUp, gauges: gauges, instances: instances, handOver: handOver}, restorer
+		cleanUp: cleanUp, laggards: laggards, gauges: gauges, statistics: statistics, instances: instances, handOver: handOver}, restorer
 }

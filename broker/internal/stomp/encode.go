@@ -167,18 +167,20 @@ func (e *encoder) appendMessageHead(b []byte, s *subscription, o *session.Output
 	if m.GroupSequence != 0 {
 		b = appendNumber(b, "JMSXGroupSeq:", int64(m.GroupSequence))
 	}
-	b = e.appendIfSet(b, "transformation:", s.transformation)
+	transformation := transformationOf(m, s)
+	b = e.appendIfSet(b, "transformation:", transformation)
 
-	body, text, err := bodyFor(m, s.transformation)
+	body, text, err := bodyFor(m, transformation)
 	if err != nil {
 		// The message is already on its way out of the queue, so the consumer gets what there is.
 		body, text = m.Body, false
 		b = e.appendHeader(b, convert.ErrorProperty+":", err.Error())
 	}
-	for name, value := range m.Properties.All() {
+	_, properties := m.Properties.Stamps()
+	for name, value := range properties.All() {
 		if name == "content-length" {
 			text = false
-		} else if !isTaken(name, value, m, s) {
+		} else if !isTaken(name, value, m, transformation) {
 			b = e.appendProperty(b, name, value)
 		}
 	}
@@ -196,7 +198,7 @@ func bodyFor(m *segment.Message, transformation string) (body []byte, text bool,
 }
 
 // isTaken reports whether a property would pass for a header that the broker sets.
-func isTaken(name string, value segment.Value, m *segment.Message, s *subscription) bool {
+func isTaken(name string, value segment.Value, m *segment.Message, transformation string) bool {
 	switch name {
 	case "", "destination", "message-id", "subscription", "ack", "expires", "priority", "timestamp",
 		"persistent", "redelivered", "original-destination", "JMSXUserID", "JMSXGroupID", "JMSXGroupSeq":
@@ -208,7 +210,7 @@ func isTaken(name string, value segment.Value, m *segment.Message, s *subscripti
 	case "type":
 		return m.Type != ""
 	case "transformation":
-		return s.transformation != ""
+		return transformation != ""
 	case "browser":
 		return value.Text == "end"
 	}

@@ -64,7 +64,7 @@ func TestMapTransformations(t *testing.T) {
 	}
 	m = &segment.Message{Body: asXML}
 	transformSent(m, "jms-map-xml")
-	if got, _, err := bodyFor(m, "jms-json"); string(got) != asJSON {
+	if got, _, err := bodyFor(m, "jms-map-json"); string(got) != asJSON {
 		t.Errorf("got %s, %v", got, err)
 	}
 }
@@ -100,5 +100,13 @@ func BenchmarkEncodeMessage(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		encode(buffer, e, s, m)
+	}
+}
+
+func TestGeneralTransformationsGetTheirSpecificName(t *testing.T) {
+	for encoding, want := range map[segment.Encoding]string{segment.JMSMap: "jms-map-json", segment.Advisory: "jms-advisory-json", segment.Text: "jms-json"} {
+		if got := transformationOf(&segment.Message{Encoding: encoding}, &subscription{transformation: "jms-json"}); got != want {
+			t.Errorf("encoding %d is labelled %s, want %s", encoding, got, want)
+		}
 	}
 }

@@ -87,20 +87,16 @@ func (f *frame) split(data []byte) (int, error) {
 		case len(f.headers) == maxHeaders:
 			return 0, errManyHeaders
 		default:
-			colon := bytes.IndexByte(line, ':')
-			if colon < 0 {
-				return 0, badLine(line, len(f.headers)+1)
+			// As in ActiveMQ, a line without a colon is a name with an empty value.
+			if colon := bytes.IndexByte(line, ':'); colon >= 0 {
+				f.headers = append(f.headers, header{line[:colon], line[colon+1:]})
+			} else if bytes.IndexByte(line, 0) < 0 {
+				f.headers = append(f.headers, header{line, nil})
+			} else {
+				return 0, errEarlyNUL
 			}
-			f.headers = append(f.headers, header{line[:colon], line[colon+1:]})
 		}
 	}
-}
-
-func badLine(line []byte, number int) error {
-	if bytes.IndexByte(line, 0) >= 0 {
-		return errEarlyNUL
-	}
-	return malformed(fmt.Sprintf("header %d has no colon between its name and value", number))
 }
 
 func trimCR(line []byte) []byte {

@@ -48,17 +48,31 @@ type mapItem struct {
 
 func item(kind, text string) mapItem { return mapItem{xml.Name{Local: kind}, text} }
 
-// mapBody returns a map message as the subscription, or else the sender, asked to have it shown.
-func mapBody(m *segment.Message, transformation string) (body []byte, text bool, err error) {
-	if transformation == "" {
+// transformationOf returns how a message is shown: as the subscription asks or, for a map, else as its sender did.
+// The general names become those for the kind of message.
+func transformationOf(m *segment.Message, s *subscription) string {
+	asked := s.transformation
+	if asked == "" && m.Encoding == segment.JMSMap {
 		own, _ := m.Properties.Get("transformation")
-		transformation = own.Text
+		asked = own.Text
 	}
+	switch {
+	case m.Encoding == segment.JMSMap && strings.EqualFold(asked, "jms-xml"):
+		return "jms-map-xml"
+	case m.Encoding == segment.JMSMap && strings.EqualFold(asked, "jms-json"):
+		return "jms-map-json"
+	case m.Encoding == segment.Advisory && strings.EqualFold(asked, "jms-json"):
+		return "jms-advisory-json"
+	}
+	return asked
+}
+
+func mapBody(m *segment.Message, transformation string) (body []byte, text bool, err error) {
 	var render func(mapText) ([]byte, error)
 	switch strings.ToLower(transformation) {
-	case "jms-map-xml", "jms-xml":
+	case "jms-map-xml":
 		render = func(t mapText) ([]byte, error) { return xml.MarshalIndent(t, "", "  ") }
-	case "jms-map-json", "jms-json":
+	case "jms-map-json":
 		render = renderJSON
 	default:
 		return jmsbody.Plain(m)

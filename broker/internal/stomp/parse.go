@@ -139,9 +139,14 @@ func (p *parser) gatherHead() error {
 	}
 }
 
-// declaredLength returns the content-length, or -1 if there is none.
+// declaredLength returns the content-length, or -1 if there is none. A frame that never has a body may state
+// one: some libraries build an ACK from the headers of its MESSAGE.
 func (p *parser) declaredLength() (int, error) {
 	text, ok := p.frame.get("content-length")
+	switch string(p.frame.command) {
+	case "ACK", "NACK", "SUBSCRIBE", "UNSUBSCRIBE", "BEGIN", "COMMIT", "ABORT", "DISCONNECT":
+		ok = false
+	}
 	if !ok {
 		return -1, nil
 	}

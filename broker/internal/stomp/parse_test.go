@@ -68,6 +68,7 @@ func TestParse(t *testing.T) {
 		want    []string
 	}{
 		{v12, "\n\r\nA\r\nk:v\r\n\r\nbody\r\n\x00\n\nB\n\n\x00", []string{"A|k=v|body\r\n", "B|"}},
+		{v12, "ACK\ncontent-length:3\nslip\n\n\x00", []string{"ACK|content-length=3|slip=|"}},
 		{v12, "A\ncontent-length:3\n\n\x00\n\x00\x00", []string{"A|content-length=3|\x00\n\x00"}},
 		{v12, "A\nk:1\nj:\nk:2\n\n\x00", []string{"A|k=1|j=|"}},
 		{v12, "A\n" + strings.Repeat("k:1\nk:2\n", maxHeaders/2) + "\n\x00", []string{"A|k=1|"}},
@@ -87,7 +88,6 @@ func TestParse(t *testing.T) {
 
 func TestMalformedFrames(t *testing.T) {
 	for input, want := range map[string]string{
-		"A\nsecret\n\n\x00":                                          "header 1 has no colon",
 		"A\nk:v\n\x00":                                               "NUL byte came before",
 		"A\nk:\x00\n\n\x00":                                          "NUL byte came before",
 		"A\ncontent-length:x\n\n\x00":                                "must be a number",

@@ -41,6 +41,9 @@ type subscription struct {
 	consumer       *session.Consumer
 }
 
+// Aborted implements session.Abortable. STOMP has no way to tell the client.
+func (*subscription) Aborted() session.Reply { return nil }
+
 // subscribing is the reply to a SUBSCRIBE.
 type subscribing struct {
 	subscription *subscription

@@ -113,7 +113,7 @@ func TestWhatIsLoggedBeforeALogin(t *testing.T) {
 		{"", 0, ""},
 		{"", wire.LoginTimeout, ""},
 		{"CONNECT\npasscode:secret", wire.LoginTimeout, "over the limit of 30s before a login"},
-		{"CONNECT\npasscode secret\n\n\x00", 0, "no colon"},
+		{"CONNECT\npasscode secret\x00\n\n", 0, "a NUL byte"},
 		{"passcode:secret\n\n\x00", 0, "unknown STOMP command"},
 	} {
 		synctest.Test(t, func(t *testing.T) {

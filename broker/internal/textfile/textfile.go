@@ -37,11 +37,20 @@ func Properties(path string) (map[string]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	parsed, err := ParseProperties(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return parsed, nil
+}
+
+// ParseProperties is Properties for the text of such a file.
+func ParseProperties(data []byte) (map[string]string, error) {
 	loader := properties.Loader{Encoding: properties.UTF8, DisableExpansion: true}
 	parsed, err := loader.LoadBytes(data)
 	if err != nil {
 		// The library's own words may quote a password.
-		return nil, fmt.Errorf("%s: %s is not in the format of Java properties; check its backslashes", path, errorLine.FindString(err.Error()))
+		return nil, fmt.Errorf("%s is not in the format of Java properties; check its backslashes", errorLine.FindString(err.Error()))
 	}
 	return parsed.Map(), nil
 }
