@@ -57,6 +57,8 @@ type Announce struct {
 	ID          string
 	Destination segment.Destination
 	Gone        bool
+	// Strict refuses a temporary destination that has gone, which is otherwise only refused at a send.
+	Strict bool
 }
 
 // Subscribe adds a consumer. It gets no delivery before this is confirmed.
@@ -74,7 +76,15 @@ type Subscribe struct {
 	Priority        int
 
 	Exclusive, NoLocal, Retroactive, Browser bool
+
+	// Shared names a subscription whose messages each go to one of its consumers. With Durable,
+	// which is then the same name, it outlasts them. Global leaves the client id out of its key.
+	Shared string
+	Global bool
 }
+
+// GlobalClientID stands for the client id of a global subscription.
+const GlobalClientID = "(global)"
 
 // Unsubscribe stops a consumer and takes its messages back, except those to
 // Keep, for which a later Unsubscribe will come.
@@ -93,7 +103,12 @@ const (
 	Consumed Outcome = iota
 	Rejected
 	Expired
+	Released // it is to come again, as if it had not been delivered
+	Failed   // it is to come again, and this delivery counts
 )
+
+// GivesBack reports whether the message is to come again.
+func (o Outcome) GivesBack() bool { return o == Released || o == Failed }
 
 // Settlement is a consumer's verdict on some of its messages.
 type Settlement struct {
@@ -101,6 +116,8 @@ type Settlement struct {
 	Refs     []Ref
 	Outcome  Outcome
 	Cause    string // of a rejection
+	// Amendment is properties that a message gains if it is given back or rejected.
+	Amendment segment.Properties
 }
 
 // Ack settles messages.
@@ -145,7 +162,22 @@ type Delete struct {
 // RemoveDurable deletes an idle durable subscription of the connection's client id.
 type RemoveDurable struct {
 	Header
-	Name string
+	Name   string
+	Global bool
+}
+
+// FindDurable asks what a durable subscription takes. The answer is a FoundDurable in JSON.
+type FindDurable struct {
+	Header
+	Name   string
+	Global bool
+}
+
+// FoundDurable describes a durable subscription.
+type FoundDurable struct {
+	Destination segment.Destination
+	Selector    string
+	NoLocal     bool
 }
 
 // Operate is an operator's question or order, in JSON, and so is its answer.
@@ -173,6 +205,13 @@ type Pull struct {
 	Header
 	Consumer uint64
 	Timeout  time.Duration
+}
+
+// Drain asks for a delivery without a message, whose number is Serial, once the consumer
+// has had all that waits for it or has no credit left. It has no Seq.
+type Drain struct {
+	Header
+	Consumer, Serial uint64
 }
 
 // Flushed frees bytes of a connection's Window. It has no Seq.

@@ -87,7 +87,7 @@ type Result struct {
 	Answer []byte // JSON, for Recover and Operate
 }
 
-// Delivery gives a message to a consumer. Without a message it ends a browse or a pull.
+// Delivery gives a message to a consumer. Without a message it ends a browse, a pull or a drain.
 type Delivery struct {
 	Consumer uint64
 	Ref

@@ -8,6 +8,7 @@ var commandTypes = []func() Command{
 	blank[Connect], blank[Disconnect], blank[Announce], blank[Subscribe], blank[Unsubscribe],
 	blank[Decide], blank[Recover], blank[Create], blank[Delete], blank[RemoveDurable],
 	blank[Operate], blank[Resize], blank[Pull], blank[Forget],
+	blank[Drain], blank[FindDurable],
 }
 
 var commandTags = func() map[reflect.Type]uint8 {
@@ -80,6 +81,9 @@ func (c *coder) command(command Command) {
 		c.text(&v.ID)
 		c.destination(&v.Destination)
 		c.flags(&v.Gone)
+		if c.agreed.Has(Format2) {
+			c.flags(&v.Strict)
+		}
 	case *Subscribe:
 		unsigned(c, &v.Consumer)
 		c.text(&v.ID)
@@ -90,6 +94,10 @@ func (c *coder) command(command Command) {
 		signed(c, &v.PendingLimit)
 		signed(c, &v.Priority)
 		c.flags(&v.DefaultPrefetch, &v.Exclusive, &v.NoLocal, &v.Retroactive, &v.Browser)
+		if c.agreed.Has(Format2) {
+			c.text(&v.Shared)
+			c.flags(&v.Global)
+		}
 	case *Unsubscribe:
 		unsigned(c, &v.Consumer)
 		list(c, &v.Seen, (*coder).ref)
@@ -103,6 +111,15 @@ func (c *coder) command(command Command) {
 		c.destination(&v.Destination)
 	case *RemoveDurable:
 		c.text(&v.Name)
+		if c.agreed.Has(Format2) {
+			c.flags(&v.Global)
+		}
+	case *FindDurable:
+		c.text(&v.Name)
+		c.flags(&v.Global)
+	case *Drain:
+		unsigned(c, &v.Consumer)
+		unsigned(c, &v.Serial)
 	case *Operate:
 		c.bytes(&v.Request)
 	case *Resize:
@@ -121,6 +138,9 @@ func (c *coder) settlement(s *Settlement) {
 	list(c, &s.Refs, (*coder).ref)
 	unsigned(c, &s.Outcome)
 	c.text(&s.Cause)
+	if c.agreed.Has(Format2) {
+		c.text((*string)(&s.Amendment))
+	}
 }
 
 func (c *coder) ref(r *Ref) {

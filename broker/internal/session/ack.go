@@ -16,6 +16,7 @@ type Ack struct {
 	First, Last Tag // a First of 0 starts at the oldest
 	Outcome     link.Outcome
 	Cause       string
+	Amendment   segment.Properties // as in link.Settlement
 	// Duplicate says that the client rejects the message because it has handled it before. If it came as a
 	// repeat, that is the acknowledgement which was lost. If not, it is another with the same id, and is kept.
 	Duplicate bool
@@ -74,13 +75,17 @@ func (c *Consumer) Ack(ack Ack, reply Reply) {
 	}
 }
 
+func (c *Consumer) settlement(ack Ack) link.Settlement {
+	return link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause, Amendment: ack.Amendment}
+}
+
 func (c *Consumer) settle(ack Ack, reply Reply) {
 	s := c.session
 	plain := reply == nil && ack.Outcome == link.Consumed
 	command := s.openAck
 	joins := plain && command != nil && command.Consumer == c.id && command.Seq > s.hub.transmitted
 	if !joins {
-		command = &link.Ack{Settlement: link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause}, Awaited: reply != nil}
+		command = &link.Ack{Settlement: c.settlement(ack), Awaited: reply != nil}
 		if plain {
 			command.Refs = make([]link.Ref, 0, min(c.unsettled.Len(), likelyAcks))
 		}

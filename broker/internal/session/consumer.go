@@ -54,6 +54,7 @@ type Consumer struct {
 	strict    bool // its policy allows no extension
 	charged   int  // how full the shard believes the window to be
 	owing     bool
+	allowance allowance
 }
 
 // Subscribe adds a consumer, whose Header and Consumer fields the session
@@ -70,7 +71,7 @@ func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, repl
 	case !s.admit(reply):
 	case len(s.consumers) >= MaxConsumers:
 		s.refuse(reply, overLimit("subscriptions on a connection", MaxConsumers))
-	case max(len(subscribe.Durable), len(subscribe.ID)) > MaxNameLength:
+	case max(len(subscribe.Durable), len(subscribe.Shared), len(subscribe.ID)) > MaxNameLength:
 		s.refuse(reply, overLimit("bytes in a subscription name", MaxNameLength))
 	case s.registered+c.text > MaxRegisteredBytes:
 		s.refuse(reply, errRegistered)
@@ -84,6 +85,8 @@ func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, repl
 		h.submit(request{command: c.subscribe, session: s, reply: reply, then: func(failed bool) {
 			if c.admitted = !failed; failed {
 				c.forget()
+			} else if c.allowance.inForce {
+				c.owe()
 			}
 		}})
 	}
@@ -112,7 +115,8 @@ func (c *Consumer) receive(d *link.Delivery) {
 		return
 	}
 	c.pull = nil
-	o := Output{Consumer: c, Message: d.Message, Destination: d.Destination, Deliveries: d.Deliveries, GroupFirst: d.GroupFirst}
+	c.allowance.receive(d)
+	o := Output{Consumer: c, Tag: Tag(d.Number), Ref: d.Ref, Message: d.Message, Destination: d.Destination, Deliveries: d.Deliveries, GroupFirst: d.GroupFirst}
 	if d.Message != nil {
 		s.hub.lastTag++
 		o.Tag = s.hub.lastTag
@@ -157,18 +161,7 @@ func (c *Consumer) extend(by int) {
 	if !c.strict {
 		c.extension = max(0, min(c.extension+by, c.unsettled.Len()))
 	}
-	if !c.owing {
-		c.owing = true
-		c.session.hub.owing = append(c.session.hub.owing, c)
-	}
-}
-
-func (c *Consumer) giveCredit() {
-	c.owing = false
-	if credit := c.charged - (c.unsettled.Len() - c.extension); credit != 0 && !c.closed {
-		c.charged -= credit
-		c.session.hub.post(&link.Credit{Header: link.Header{Conn: c.session.id}, Consumer: c.id, Count: credit})
-	}
+	c.owe()
 }
 
 // Resize changes the prefetch.
@@ -218,7 +211,7 @@ func (c *Consumer) close(surely, maybe Tag, reply Reply) {
 		surely, taken = 0, max(taken, 1)
 	}
 	surely = max(surely, c.enlisted)
-	c.closed, c.pull, c.resize = true, nil, nil
+	c.closed, c.pull, c.resize, c.allowance.drain = true, nil, nil, nil
 	unsubscribe := &link.Unsubscribe{Consumer: c.id}
 	for tag, d := range c.unsettled.All() {
 		if d.tx != nil {

@@ -44,7 +44,7 @@ func textOf(command link.Command) int {
 	list := func(d segment.Destination) int { return len(d.Name) + listedSize*strings.Count(d.Name, ",") }
 	switch c := command.(type) {
 	case *link.Subscribe:
-		return len(c.ID) + len(c.Durable) + len(c.Selector) + list(c.Destination)
+		return len(c.ID) + len(c.Durable) + len(c.Shared) + len(c.Selector) + list(c.Destination)
 	case *link.Announce:
 		return len(c.ID) + list(c.Destination)
 	case *link.Create:
@@ -53,10 +53,12 @@ func textOf(command link.Command) int {
 		return len(c.Destination.Name)
 	case *link.RemoveDurable:
 		return len(c.Name)
+	case *link.FindDurable:
+		return len(c.Name) + maxText/8 // for the selector in its answer
 	case *link.Decide:
 		return len(c.XID)
 	case *link.Ack:
-		return len(c.Cause)
+		return len(c.Cause) + len(c.Amendment)
 	case *link.Recover:
 		return maxText // its answer may be that large, so they go one at a time
 	}
@@ -108,7 +110,31 @@ func (s *Session) admitSend(producer uint64, reply Reply) bool {
 	return s.admit(reply)
 }
 
+// NeverBlock makes every request return at once, so that a protocol can make one from
+// any goroutine and under a lock of its own. It must call AwaitRoom before it reads on.
+func (s *Session) NeverBlock() {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.neverBlocks = true
+}
+
+// AwaitRoom waits while the connection as a whole has too much under way.
+func (s *Session) AwaitRoom() {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.await(func() bool {
+		return s.requests >= maxRequests || s.backedUp() || s.unconfirmed >= connectionWindow ||
+			s.unconfirmed >= leastWindow && s.hub.unconfirmed >= s.hub.options.Memory
+	})
+}
+
 func (s *Session) waitWhile(full func() bool) {
+	if !s.neverBlocks {
+		s.await(full)
+	}
+}
+
+func (s *Session) await(full func() bool) {
 	for !s.closed && full() {
 		s.hub.flush()
 		s.room.Wait()

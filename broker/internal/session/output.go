@@ -34,7 +34,8 @@ type Output struct {
 
 	Consumer *Consumer
 	Tag      Tag
-	// Message is nil at the end of a browse, and for a pull whose time is up.
+	Ref      link.Ref
+	// Message is nil at the end of a browse or a drain, and for a pull whose time is up.
 	Message     *segment.Message
 	Destination segment.Destination // to be shown in place of the message's own
 	Deliveries  uint32              // how many times it has been delivered before
@@ -102,6 +103,14 @@ func (s *Session) take(batch []Output) []Output {
 		batch = append(batch, o)
 	}
 	return batch
+}
+
+// Withhold says how many bytes of deliveries, by Message.Size, the protocol has had from Next and
+// cannot write yet. They go on counting against the link's window, which bounds them.
+func (s *Session) Withhold(bytes int) {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	s.taken, s.withheld = s.taken+s.withheld-bytes, bytes
 }
 
 func sizeOf(m *segment.Message) int {

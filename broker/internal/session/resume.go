@@ -74,10 +74,14 @@ func (h *Hub) resume() link.Commands {
 	batch := link.Commands{Resume: &link.Resume{High: h.lastSeq, GivenToCrashed: h.givenToCrashed}}
 	acknowledged := map[uint64][]link.Ref{}
 	for _, r := range h.requests.All() {
-		batch.List = append(batch.List, r.command)
 		if ack, ok := r.command.(*link.Ack); ok {
+			if c := h.consumers[ack.Consumer]; c != nil && ack.Outcome.GivesBack() {
+				ack = c.stillToRelease(ack)
+				r.command = ack
+			}
 			acknowledged[ack.Consumer] = append(acknowledged[ack.Consumer], ack.Refs...)
 		}
+		batch.List = append(batch.List, r.command)
 	}
 	for _, id := range slices.Sorted(maps.Keys(h.sessions)) {
 		s := h.sessions[id]
@@ -136,6 +140,9 @@ func (c *Consumer) unnumbered() []link.Command {
 	}
 	if c.pull != nil {
 		commands = append(commands, c.pull)
+	}
+	if a := &c.allowance; a.drain != nil && !a.drainOwed {
+		commands = append(commands, a.drain)
 	}
 	return commands
 }

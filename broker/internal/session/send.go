@@ -47,9 +47,14 @@ func (s *Session) accept(m *segment.Message, transaction uint64) trace.Span {
 
 // AddProducer announces a producer and checks its right to the destination, which may be zero.
 func (s *Session) AddProducer(id string, d segment.Destination, reply Reply) {
+	s.Announce(&link.Announce{ID: id, Destination: d}, reply)
+}
+
+// Announce is AddProducer with all its options. The session fills in the header.
+func (s *Session) Announce(announce *link.Announce, reply Reply) {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	announce := &link.Announce{ID: id, Destination: d}
+	id := announce.ID
 	switch {
 	case !s.admit(reply):
 	case len(s.producers) >= MaxProducers:

@@ -39,12 +39,14 @@ type Session struct {
 	sending     map[uint64]int // unconfirmed bytes by producer
 	openAck     *link.Ack      // the latest command, if more acknowledgements can still join it
 	room        sync.Cond
+	neverBlocks bool
 
 	outputs    cursors.List[Output]
 	lastOutput uint64
 	ready      sync.Cond
 	unflushed  int // bytes of deliveries that count against the link's window
 	taken      int // of those, what Next last returned
+	withheld   int // and what the protocol keeps from before
 	flushed    int // bytes that the shard has yet to hear are out of the window
 	farewell   *link.Error
 }
@@ -188,6 +190,16 @@ func (s *Session) Delete(d segment.Destination, reply Reply) {
 // RemoveDurable deletes an idle durable subscription of this client id.
 func (s *Session) RemoveDurable(name string, reply Reply) {
 	s.ask(&link.RemoveDurable{Name: name}, reply, nil)
+}
+
+// RemoveShared is RemoveDurable for a subscription that may be global.
+func (s *Session) RemoveShared(name string, global bool, reply Reply) {
+	s.ask(&link.RemoveDurable{Name: name, Global: global}, reply, nil)
+}
+
+// FindDurable answers with a link.FoundDurable in JSON.
+func (s *Session) FindDurable(name string, global bool, reply Reply) {
+	s.ask(&link.FindDurable{Name: name, Global: global}, reply, nil)
 }
 
 // Operate passes an operator's request to the shard. The answer is JSON.

@@ -117,7 +117,7 @@ func (tx *Tx) enlist(c *Consumer, ack Ack) *link.Error {
 	if tx.finished {
 		return errFinished
 	}
-	e := enlisted{consumer: c, Settlement: link.Settlement{Consumer: c.id, Outcome: ack.Outcome, Cause: ack.Cause}}
+	e := enlisted{consumer: c, Settlement: c.settlement(ack)}
 	for _, d := range c.unsettled.Between(uint64(ack.First), uint64(ack.Last)) {
 		if d.tx == nil {
 			d.tx, c.enlisted = tx, max(c.enlisted, d.tag)
@@ -131,7 +131,7 @@ func (tx *Tx) enlist(c *Consumer, ack Ack) *link.Error {
 	if ack.Extend {
 		c.extend(len(e.tags))
 	}
-	return tx.reserve(enlistedSize + len(ack.Cause))
+	return tx.reserve(enlistedSize + len(ack.Cause) + len(ack.Amendment))
 }
 
 // Doom makes the transaction's commit fail and roll back, for the reason given.

@@ -79,7 +79,13 @@ func (ip *interpreter) run(c call, command link.Command) {
 	case *link.Delete:
 		ip.calls.finish(c, ip.destinations.delete(conn, command.Destination))
 	case *link.RemoveDurable:
-		ip.calls.finish(c, ip.subscriptions.removeDurable(conn, command.Name))
+		ip.calls.finish(c, ip.subscriptions.removeDurable(conn, command))
+	case *link.FindDurable:
+		if found, err := ip.subscriptions.describeDurable(conn, command); err != nil {
+			ip.calls.finish(c, err)
+		} else {
+			ip.calls.reply(c, found)
+		}
 	case *link.Decide:
 		ip.branches.decide(c, command)
 	case *link.Recover:
@@ -135,6 +141,10 @@ func (ip *interpreter) adjust(in *instance, conn *connection, command link.Comma
 		if c := in.consumers[command.Consumer]; c != nil {
 			c.prefetch = command.Prefetch
 			ip.agenda.feed(c)
+		}
+	case *link.Drain:
+		if c := in.consumers[command.Consumer]; c != nil {
+			ip.consumers.drain(c, command.Serial)
 		}
 	case *link.Pull:
 		if c := in.consumers[command.Consumer]; c != nil {

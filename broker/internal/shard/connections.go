@@ -125,8 +125,8 @@ func (cn *connections) announce(conn *connection, p *link.Announce) *link.Error 
 	}
 	if !p.Destination.IsZero() {
 		parts, err := split(p.Destination)
-		if err == nil { // a temporary destination that has gone is only refused at a send
-			err = cn.destinations.open(conn, auth.Write, slices.DeleteFunc(parts, func(d segment.Destination) bool { return d.Kind.IsTemporary() }))
+		if err == nil {
+			err = cn.destinations.open(conn, auth.Write, slices.DeleteFunc(parts, func(d segment.Destination) bool { return d.Kind.IsTemporary() && !p.Strict }))
 		}
 		if err != nil {
 			return err

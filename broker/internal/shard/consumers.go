@@ -120,6 +120,9 @@ func (co *consumers) create(conn *connection, command *link.Subscribe) (*consume
 }
 
 func (co *consumers) authorizeAll(c *consumer) *link.Error {
+	if c.Shared != "" && c.NoLocal {
+		return link.Errorf(link.Invalid, "a shared subscription cannot be no-local")
+	}
 	for _, part := range c.parts {
 		if d := co.directory.byName[part]; d != nil && part.Kind.IsTemporary() && d.owner != c.conn && !d.holder.policy.SharedTemporary {
 			return link.Errorf(link.Forbidden, "temporary destination %s belongs to another connection", part)
@@ -127,8 +130,8 @@ func (co *consumers) authorizeAll(c *consumer) *link.Error {
 		if err := co.authorizeSource(c.conn, part); err != nil {
 			return err
 		}
-		if c.Durable != "" && part.Kind != segment.Topic {
-			return link.Errorf(link.BadDestination, "a durable subscription needs a topic, and %s is none", part)
+		if (c.Durable != "" || c.Shared != "") && part.Kind != segment.Topic {
+			return link.Errorf(link.BadDestination, "a durable or shared subscription needs a topic, and %s is none", part)
 		}
 	}
 	return co.destinations.open(c.conn, auth.Read, c.parts)
@@ -177,7 +180,7 @@ func (co *consumers) detach(c *consumer) {
 	}
 }
 
-// stop ends a consumer's deliveries, and with them its subscription unless that is durable.
+// stop ends a consumer's deliveries, and with them its subscription unless that is durable or has others.
 func (co *consumers) stop(c *consumer) {
 	if c.stopped {
 		return

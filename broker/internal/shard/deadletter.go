@@ -37,8 +37,9 @@ const (
 func longValue(n int64) segment.Value { return segment.Value{Type: segment.Long, Number: n} }
 
 // reject ends a message that its consumer has refused.
-func (dl *deadLetters) reject(h *holder, slot cursors.Slot, cause string) {
+func (dl *deadLetters) reject(h *holder, slot cursors.Slot, cause string, amendment segment.Properties) {
 	dl.pager.withBody(h, slot, func(m *segment.Message) {
+		m = amended(m, amendment)
 		cause := cmp.Or(cause, "the consumer rejected it")
 		if h.Kind == state.Subscriber {
 			dl.discard(h, m, cause+", and its subscription is not durable")

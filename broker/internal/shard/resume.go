@@ -10,7 +10,7 @@ func (cn *connections) suspend(conn *connection) {
 	cn.flow.forgetHeld(conn)
 	for _, c := range inOrder(conn.consumers) {
 		cn.consumers.detach(c)
-		if h := c.subscription; h != nil && h.Kind == state.Subscriber {
+		if h := c.subscription; h != nil && h.Kind == state.Subscriber && h.consumer() == nil {
 			cn.subscriptions.orphans[h.Owner], c.subscription = h, nil
 		}
 		cn.consumers.remove(c, unseen) // its instance will say what it has

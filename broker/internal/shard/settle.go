@@ -71,12 +71,16 @@ func (c *consumer) land(ref link.Ref) (*holder, cursors.Slot, bool) {
 }
 
 func (st *settler) settle(c *consumer, settlement link.Settlement) {
+	if settlement.Outcome.GivesBack() {
+		st.release(c, settlement)
+		return
+	}
 	for _, ref := range settlement.Refs {
 		h, slot, ok := c.land(ref)
 		switch {
 		case !ok:
 		case settlement.Outcome == link.Rejected:
-			st.deadLetters.reject(h, slot, settlement.Cause)
+			st.deadLetters.reject(h, slot, settlement.Cause, settlement.Amendment)
 		case settlement.Outcome == link.Expired:
 			st.deadLetters.expire(h, slot)
 		default:

@@ -22,6 +22,7 @@ type subscriptions struct {
 
 	durableBytes int
 	orphans      map[string]*holder // subscribers' holders that wait for their consumer, by Owner
+	shared       map[string]*holder // the shared ones that are not durable, likewise
 }
 
 // Limits on a store's durable subscriptions, which every checkpoint carries.
@@ -68,7 +69,7 @@ func (s subscriber) Priority() int {
 	return 0
 }
 
-// consumer returns a subscription's consumer, or nil while it is offline.
+// consumer returns a subscription's first consumer, or nil while it is offline.
 func (h *holder) consumer() *consumer {
 	if members := h.consumers.Members(); len(members) > 0 {
 		return members[0].consumer
@@ -85,6 +86,9 @@ func (ss *subscriptions) open(c *consumer, topics []segment.Destination) (*holde
 	declare := state.Declare{Destination: joinList(topics), Selector: c.Selector, NoLocal: c.NoLocal}
 	if c.Durable != "" {
 		return ss.openDurable(c, declare)
+	}
+	if c.Shared != "" {
+		return ss.openShared(c, declare)
 	}
 	declare.Kind, declare.Owner = state.Subscriber, fmt.Sprintf("%s/%d", c.conn.instance.name, c.Consumer)
 	if h := ss.orphans[declare.Owner]; h != nil {
@@ -113,13 +117,13 @@ func (ss *subscriptions) openDurable(c *consumer, declare state.Declare) (*holde
 	if c.conn.ID == "" {
 		return nil, link.Errorf(link.Unavailable, "the connection is closed")
 	}
-	key := c.conn.durableKey(c.Durable)
+	key := c.conn.subscriptionKey(c.Durable, c.Global)
 	h := ss.directory.durables[key]
-	if h != nil {
+	if h != nil && !h.admits(c, declare) {
 		if err := ss.checkIdleAndOwn(c.conn, h); err != nil {
 			return nil, err
 		}
-		if h.Destination != declare.Destination || !sameSelector(h.Selector, declare.Selector) || h.NoLocal != declare.NoLocal {
+		if !h.matches(declare) {
 			ss.drop(h)
 			h = nil
 		}
@@ -146,9 +150,16 @@ func sameSelector(a, b string) bool {
 	return strings.TrimPrefix(a, selector.ConvertStrings) == strings.TrimPrefix(b, selector.ConvertStrings)
 }
 
-func (ss *subscriptions) checkIdleAndOwn(conn *connection, h *holder) *link.Error {
+func (ss *subscriptions) checkOwn(conn *connection, h *holder) *link.Error {
 	if ss.config.Users != nil && h.User != "" && h.User != conn.User {
 		return link.Errorf(link.Forbidden, "durable subscription %q of client %q belongs to another user", h.Name, h.ClientID)
+	}
+	return nil
+}
+
+func (ss *subscriptions) checkIdleAndOwn(conn *connection, h *holder) *link.Error {
+	if err := ss.checkOwn(conn, h); err != nil {
+		return err
 	}
 	if h.consumer() != nil {
 		return link.Errorf(link.Invalid, "durable subscription %q of client %q is in use", h.Name, h.ClientID)
@@ -156,16 +167,23 @@ func (ss *subscriptions) checkIdleAndOwn(conn *connection, h *holder) *link.Erro
 	return nil
 }
 
-func (ss *subscriptions) removeDurable(conn *connection, name string) *link.Error {
-	h := ss.directory.durables[conn.durableKey(name)]
-	if h == nil {
-		return link.Errorf(link.BadDestination, "client %q has no durable subscription %q", conn.ClientID, name)
+func (ss *subscriptions) findDurable(conn *connection, name string, global bool) (*holder, *link.Error) {
+	key := conn.subscriptionKey(name, global)
+	if h := ss.directory.durables[key]; h != nil {
+		return h, nil
 	}
-	if err := ss.checkIdleAndOwn(conn, h); err != nil {
-		return err
+	return nil, link.Errorf(link.BadDestination, "client %q has no durable subscription %q", key.clientID, name)
+}
+
+func (ss *subscriptions) removeDurable(conn *connection, remove *link.RemoveDurable) *link.Error {
+	h, err := ss.findDurable(conn, remove.Name, remove.Global)
+	if err == nil {
+		err = ss.checkIdleAndOwn(conn, h)
 	}
-	ss.drop(h)
-	return nil
+	if err == nil {
+		ss.drop(h)
+	}
+	return err
 }
 
 // listen makes a subscription receive from the topics that it matches, now and later.
@@ -195,6 +213,9 @@ func (h *holder) join(d *destination) {
 
 // close follows the end of a subscription's consumer.
 func (ss *subscriptions) close(h *holder) {
+	if h.consumer() != nil {
+		return
+	}
 	if h.Kind == state.Subscriber {
 		ss.drop(h)
 	} else if h.OfflineSince = ss.now.UnixMilli(); ss.config.OfflineDurableTimeout > 0 {
@@ -214,5 +235,6 @@ func (ss *subscriptions) drop(h *holder) {
 		ss.durableBytes -= durableBytes(h.Declare)
 		delete(ss.directory.durables, durableKey{h.ClientID, h.Name})
 	}
+	delete(ss.shared, h.Owner)
 	ss.holdings.drop(h)
 }

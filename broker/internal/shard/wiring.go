@@ -29,7 +29,8 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 
 	// Destinations, and the way in.
 	advisor := &advisor{turn: t, agenda: agenda, directory: directory, holdings: holdings, roster: roster}
-	subscriptions := &subscriptions{turn: t, directory: directory, holdings: holdings, ledger: ledger, orphans: map[string]*holder{}}
+	subscriptions := &subscriptions{turn: t, directory: directory, holdings: holdings, ledger: ledger,
+		orphans: map[string]*holder{}, shared: map[string]*holder{}}
 	destinations := &destinations{turn: t, advisor: advisor, attachments: attachments, directory: directory, holdings: holdings,
 		ledger: ledger, memory: memory, subscriptions: subscriptions}
 	retainer := &retainer{turn: t, holdings: holdings, ledger: ledger, pager: pager}
