@@ -23,6 +23,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/amqp"
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
@@ -96,6 +97,9 @@ func (b *Broker) OpenWireAddr() string { return b.address(openwire.Protocol.Name
 
 // STOMPAddr returns the HOST:PORT of the first STOMP listener, or "" if there is none.
 func (b *Broker) STOMPAddr() string { return b.address(stomp.Protocol.Name) }
+
+// AMQPAddr returns the HOST:PORT of the first AMQP listener, or "" if there is none.
+func (b *Broker) AMQPAddr() string { return b.address(amqp.Protocol.Name) }
 
 // HTTPAddr returns the HOST:PORT of the first HTTP listener, or "" if there is none.
 func (b *Broker) HTTPAddr() string { return b.address(httpProtocol) }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/weirmq/weirmq/broker/internal/amqp"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/wire"
@@ -20,6 +21,7 @@ type service struct {
 var protocols = []service{
 	{openwire.Protocol, func(o *Options) string { return o.OpenWire }, "127.0.0.1:61616"},
 	{stomp.Protocol, func(o *Options) string { return o.STOMP }, "127.0.0.1:61613"},
+	{amqp.Protocol, func(o *Options) string { return o.AMQP }, ""},
 }
 
 const (

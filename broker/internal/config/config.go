@@ -72,6 +72,8 @@ type Connector struct {
 	MaxSilence, FirstCheck time.Duration
 	Unwatched              bool // useInactivityMonitor="false"
 
+	AMQP AMQPOptions
+
 	Line int
 }
 

@@ -15,8 +15,12 @@ const tlsVersions = "TLS 1.2 and 1.3 are offered, with safe ciphers only"
 // protocols maps the first word of a URI's scheme to a protocol; to "" for one that we lack.
 var protocols = map[string]string{
 	"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "openwire", "stomp": "stomp", "ws": "ws", "wss": "ws",
-	"amqp": "", "mqtt": "", "http": "", "https": "", "vm": "", "udp": "", "multicast": "", "xmpp": "",
+	"amqp": "amqp",
+	"mqtt": "", "http": "", "https": "", "vm": "", "udp": "", "multicast": "", "xmpp": "",
 }
+
+// firstProtocols are those of the first release.
+var firstProtocols = []string{"openwire", "stomp", "ws"}
 
 func (r *reader) connector(n *node) {
 	if n.child("uri") == nil && n.child("name") != nil { // as Amazon MQ writes it
@@ -38,6 +42,13 @@ func (r *reader) connector(n *node) {
 	if known && protocol == "" {
 		r.differs(layers[0] + " is not supported, so its clients cannot connect")(n)
 		return
+	}
+	if protocol != "" && !slices.Contains(firstProtocols, protocol) {
+		defer func(findings, connectors int) {
+			if r.forgive(findings) {
+				r.config.Connectors = r.config.Connectors[:connectors]
+			}
+		}(len(r.findings), len(r.config.Connectors))
 	}
 	c := Connector{Protocol: protocol, TLS: scheme == "wss" || slices.Contains(layers, "ssl"), Line: n.line}
 	if layers[0] == "auto" {
@@ -103,6 +114,10 @@ func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 		"allowLinkStealing":              r.only("false", r.differs(noStealing)),
 		"wireFormat.maxFrameSizeEnabled": r.only("true", r.differs("frames always have a size limit")),
 	}.with(r.commonOptions(c))
+	if c.Protocol == "amqp" || c.Protocol == "ws" || c.Auto != "" {
+		table = table.with(r.amqpOptions(&c.AMQP))
+		query = strings.ReplaceAll(query, "wireFormat.amqp.", "wireFormat.") // as an auto connector has them
+	}
 	// Any option may be written with this prefix.
 	r.options(n, strings.ReplaceAll("&"+query, "&transport.", "&"), table)
 }

@@ -15,7 +15,6 @@ func TestVerdicts(t *testing.T) {
 	}
 	for _, tc := range [][2]string{
 		{`<persistenceAdapter><kahaDB directory="${unset}" odd="#{x}"/></persistenceAdapter>`, "ignored persistenceAdapter: everything is stored in the bucket"},
-		{connector("amqp://0.0.0.0:${unset}"), "differs transportConnector: amqp is not supported"},
 		{connector("tcp://h:1?wireFormat.maxInactivityDuration=60000"), "clients may be silent for up to 1m0s"},
 		{connector("tcp://h:1?maxInactivityDuration=0&maxInactivityDurationInitalDelay=5"), "silent clients stay connected"}, //nolint:misspell // ActiveMQ's
 		{connector("tcp://h:1?transport.useInactivityMonitor=false"), "silent clients stay connected"},
@@ -24,6 +23,10 @@ func TestVerdicts(t *testing.T) {
 			"ignored socket.tcpNoDelay"},
 		{`<transportConnectors><transportConnector name="openwire" updateClusterClients="true"/></transportConnectors>`, "differs updateClusterClients"},
 		{`<transportConnectors><transportConnector uri="tcp://h:1" autoStart="false"/></transportConnectors>`, "it is not opened"},
+		{connector("udp://0.0.0.0:${unset}"), "differs transportConnector: udp is not supported"},
+		{connector("amqp+nio://h:1?transport.transformer=JMS"), "honoured transportConnector: amqp on h:1"},
+		{connector("amqp://h:1?transport.transformer=xml"), "so the connector stays closed"},
+		{connector("amqp://0.0.0.0:${unset}"), "so the connector stays closed"},
 		{connector("tcp://h:1?soTimeout=5"), "ignored soTimeout"},
 		{connector("auto+nio://h:1"), "honoured transportConnector: all protocols, told apart, on h:1"},
 		{connector("auto://h:1?auto.protocols=STOMP, default"), "honoured transportConnector: openwire,stomp protocols"},

@@ -11,6 +11,7 @@ package session
 import (
 	"cmp"
 	"context"
+	"crypto/x509"
 	"maps"
 	"slices"
 	"sync"
@@ -99,6 +100,15 @@ func (h *Hub) Instance() string { return h.options.Instance }
 
 // AdmitsAnybody reports whether a client can log in without proving anything.
 func (h *Hub) AdmitsAnybody() bool { return h.options.Config().Users.Anonymous() }
+
+// Knows reports whether a client's certificate, which may be nil, is enough for a login.
+func (h *Hub) Knows(certificate *x509.Certificate) bool {
+	if certificate == nil {
+		return false
+	}
+	_, known := h.options.Config().Users.ByCertificate(certificate)
+	return known
+}
 
 // RequireFormat returns once all instances know what a storage format brings, after which none that does
 // not can join. It comes before the first use of any of that. Errors are *link.Error or the context's.

@@ -122,10 +122,19 @@ func (s *Session) NeverBlock() {
 func (s *Session) AwaitRoom() {
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
-	s.await(func() bool {
-		return s.requests >= maxRequests || s.backedUp() || s.unconfirmed >= connectionWindow ||
-			s.unconfirmed >= leastWindow && s.hub.unconfirmed >= s.hub.options.Memory
-	})
+	s.await(s.isFull)
+}
+
+// HasRoom reports whether AwaitRoom would return at once.
+func (s *Session) HasRoom() bool {
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	return !s.isFull()
+}
+
+func (s *Session) isFull() bool {
+	return s.requests >= maxRequests || s.backedUp() || s.unconfirmed >= connectionWindow ||
+		s.unconfirmed >= leastWindow && s.hub.unconfirmed >= s.hub.options.Memory
 }
 
 func (s *Session) waitWhile(full func() bool) {

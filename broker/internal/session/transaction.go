@@ -64,24 +64,37 @@ func (s *Session) SendIn(tx *Tx, m *segment.Message, reply Reply) {
 	defer s.hub.mu.Unlock()
 	if !s.admit(reply) {
 		endSpan(span, errClosed)
-		return
+	} else if err := tx.add(s, m, span, reply != nil); err != nil {
+		s.refuse(reply, err)
+	} else {
+		s.answer(reply, nil, nil)
 	}
+}
+
+// Add is SendIn that returns the outcome. A failure dooms the transaction.
+func (s *Session) Add(tx *Tx, m *segment.Message) error {
+	span := s.accept(m)
+	s.hub.mu.Lock()
+	defer s.hub.mu.Unlock()
+	if err := tx.add(s, m, span, false); err != nil {
+		return err
+	}
+	return nil
+}
+
+func (tx *Tx) add(s *Session, m *segment.Message, span trace.Span, awaited bool) *link.Error {
 	err := cmp.Or(checkMessage(m), s.mayWrite(m.Destination), tx.checkUncommitted(s.hub.options.Config().MaxUncommitted))
 	if err == nil {
 		err = tx.reserve(m.Size())
 	}
 	if err != nil {
-		endSpan(span, err)
-		if reply == nil {
+		if endSpan(span, err); !awaited {
 			tx.doomed = err // the client may commit before it hears of this
 		}
-		s.refuse(reply, err)
-		return
-	}
-	if tx.messages = append(tx.messages, m); span != nil {
+	} else if tx.messages = append(tx.messages, m); span != nil {
 		tx.spans = append(tx.spans, span)
 	}
-	s.answer(reply, nil, nil)
+	return err
 }
 
 // mayWrite tells a client at the send what the shard would only tell it at the commit.

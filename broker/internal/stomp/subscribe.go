@@ -6,12 +6,12 @@ import (
 	"math"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/wire"
 	"github.com/weirmq/weirmq/segment"
 	"github.com/weirmq/weirmq/selector"
 )
@@ -199,34 +199,17 @@ func durableAlias(f *frame) string {
 
 // setOption applies an activemq.NAME header or a consumer.NAME option, and reports whether it made sense.
 func setOption(r *link.Subscribe, name, value string) bool {
-	trimmed := strings.TrimSpace(value)
-	number, err := strconv.ParseInt(trimmed, 10, 32)
-	on := strings.EqualFold(trimmed, "true")
-	isNumber, isBool := err == nil, on || strings.EqualFold(trimmed, "false")
-	switch {
-	case name == "prefetchSize" && isNumber:
-		r.Prefetch, r.DefaultPrefetch = int(max(number, 0)), false
-	case name == "maximumPendingMessageLimit" && isNumber:
-		r.PendingLimit = int(max(number, 0))
-	case name == "priority" && isNumber:
-		r.Priority = int(min(max(number, math.MinInt8), math.MaxInt8))
-	case name == "exclusive" && isBool:
-		r.Exclusive = on
-	case name == "noLocal" && isBool:
-		r.NoLocal = on
-	case name == "retroactive" && isBool:
-		r.Retroactive = on
-	case name == "browser" && isBool:
-		r.Browser = on
-	case name == "subscriptionName":
+	switch name {
+	case "subscriptionName":
 		r.Durable = value
-	case name == "selector":
-		if trimmed != "" {
+	case "subcriptionName": // durableAlias has read it
+		return r.Durable != ""
+	case "selector":
+		if strings.TrimSpace(value) != "" {
 			r.Selector = selector.ConvertStrings + value
 		}
 	default:
-		// Dispatch never waits for a consumer, and durableAlias has read the misspelt name.
-		return name == "dispatchAsync" || name == "subcriptionName" && r.Durable != ""
+		return wire.SetConsumerOption(r, name, value)
 	}
 	return true
 }

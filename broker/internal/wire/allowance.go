@@ -38,6 +38,7 @@ type share struct {
 	from    *allowance
 	conn    net.Conn
 	chunks  []*chunk
+	lent    int // chunks, whether or not they are these
 	size    int
 	granted chan struct{}
 	stalled atomic.Bool
@@ -57,16 +58,25 @@ func (s *share) space(ctx context.Context) ([]byte, error) {
 		return nil, ErrStalled
 	}
 	if s.size == len(s.chunks)*BufferSize {
-		if !s.from.request(s) {
-			select {
-			case <-s.granted:
-			case <-ctx.Done():
-				return nil, ctx.Err()
-			}
+		if err := s.borrow(ctx); err != nil {
+			return nil, err
 		}
 		s.chunks = append(s.chunks, chunks.Get().(*chunk))
 	}
 	return s.chunks[len(s.chunks)-1][s.size%BufferSize:], nil
+}
+
+// borrow waits for the right to one more chunk.
+func (s *share) borrow(ctx context.Context) error {
+	if !s.from.request(s) {
+		select {
+		case <-s.granted:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	s.lent++
+	return nil
 }
 
 // request charges one chunk to the share, or queues it and returns false.
@@ -74,7 +84,7 @@ func (a *allowance) request(s *share) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.grant(s) {
-		if len(s.chunks)%strideChunks == 0 {
+		if s.lent%strideChunks == 0 {
 			s.since = time.Now()
 		}
 		return true
