@@ -73,7 +73,7 @@ func (s *Session) SendIn(tx *Tx, m *segment.Message, reply Reply) {
 
 // Add is SendIn that returns the outcome. A failure dooms the transaction.
 func (s *Session) Add(tx *Tx, m *segment.Message) error {
-	span := s.accept(m)
+	span := s.accept(m, tx.id)
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if err := tx.add(s, m, span, false); err != nil {

@@ -4,8 +4,8 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 )
 
-// drain tells a consumer when it has had all that waits for it now, or has no
-// credit left. A client takes that to mean "empty", so no store is too slow to wait for.
+// drain tells a consumer when it has had all that waits for it now, or may have no
+// more. A client takes that to mean "empty", so no store is too slow to wait for.
 func (co *consumers) drain(c *consumer, serial uint64) {
 	if c.stopped {
 		return
@@ -13,7 +13,7 @@ func (co *consumers) drain(c *consumer, serial uint64) {
 	last := co.holdings.lastNumber
 	var check func()
 	check = func() {
-		if c.charged < c.prefetch && c.hasToJudge(last) {
+		if c.charged < c.prefetch && !c.crowding && c.hasToJudge(last) {
 			co.timers.set(&c.pullEnds, co.now.Add(pullRecheck), check)
 		} else {
 			c.send(link.Delivery{Ref: link.Ref{Number: serial}})
