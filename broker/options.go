@@ -25,6 +25,19 @@ const (
 	defaultMaxConnections = 20000
 	// s3CommitInterval holds a busy broker near 20 PUTs a second where each is billed.
 	s3CommitInterval = 50 * time.Millisecond
+
+	defaultStandbyInterval = time.Second
+	defaultStandbyWait     = 10 * time.Second
+)
+
+// Confirm is what a persistent send, a commit or an acknowledgement waits for.
+type Confirm string
+
+const (
+	// ConfirmStore waits for the store, so what is confirmed survives the loss of every instance.
+	ConfirmStore Confirm = "store"
+	// ConfirmStandby waits for a second instance's memory, so what is confirmed survives the loss of any one.
+	ConfirmStandby Confirm = "standby"
 )
 
 // Options describes a broker. The zero value is what "weirmq serve" does with
@@ -36,7 +49,14 @@ type Options struct {
 	Store objstore.Store
 	// CommitInterval is the least time between writes under load. Zero means
 	// 50 ms for s3:// and none for other stores; a negative value means none.
+	// With ConfirmStandby it is how soon the store follows the standby, and zero means 1 s.
 	CommitInterval time.Duration
+	// Confirm is what a send waits for. Empty means ConfirmStore. The owner's counts for the whole cluster.
+	Confirm Confirm
+	// Zone is where the instance runs. The owner prefers a standby in another.
+	Zone string
+	// StandbyWait is how long a takeover is left to the standby. Zero means 10 s; a negative value means not at all.
+	StandbyWait time.Duration
 	// Memory is how many bytes messages may occupy.
 	Memory int64
 
@@ -91,6 +111,10 @@ func (o *Options) validate() error {
 	switch {
 	case o.Memory < leastMemory:
 		return fmt.Errorf("--memory is %d bytes, and must be at least 1MiB; write a unit, as in 256MiB", o.Memory)
+	case o.Confirm != "" && o.Confirm != ConfirmStore && o.Confirm != ConfirmStandby:
+		return fmt.Errorf("--confirm is %q, and must be store or standby", o.Confirm)
+	case o.Confirm == ConfirmStandby && strings.EqualFold(strings.TrimSpace(o.Peer), "off"):
+		return errors.New("--confirm standby needs --peer, through which the standby links")
 	case o.MaxConnections < 0:
 		return errors.New("--max-connections must not be negative")
 	case o.TLSKey != "" && o.TLSCert == "":
@@ -117,9 +141,21 @@ func (o *Options) openStore(ctx context.Context, open func(context.Context, stri
 	return o.Store, fmt.Sprintf("%T", o.Store), nil
 }
 
+// commitInterval is the pace of writes while the store confirms.
 func (o *Options) commitInterval() time.Duration {
-	if o.CommitInterval == 0 && strings.HasPrefix(strings.ToLower(strings.TrimSpace(o.StoreURL)), "s3://") {
-		return s3CommitInterval
+	var usual time.Duration
+	if strings.HasPrefix(strings.ToLower(strings.TrimSpace(o.StoreURL)), "s3://") {
+		usual = s3CommitInterval
 	}
-	return max(o.CommitInterval, 0)
+	if o.Confirm == ConfirmStandby {
+		return min(usual, o.standbyInterval())
+	}
+	return orDefault(o.CommitInterval, usual)
 }
+
+func (o *Options) standbyInterval() time.Duration {
+	return orDefault(o.CommitInterval, defaultStandbyInterval)
+}
+
+// orDefault takes zero for the default, and a negative duration for none.
+func orDefault(given, usual time.Duration) time.Duration { return max(0, cmp.Or(given, usual)) }

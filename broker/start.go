@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -113,8 +114,12 @@ func (b *Broker) join(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	interval := o.commitInterval()
+	if o.Confirm == ConfirmStandby {
+		interval = o.standbyInterval()
+	}
 	b.log.Info("starting", "version", Version(), "instance", b.instance, "store", name,
-		"memory_mib", o.Memory>>20, "commit_interval", o.commitInterval().String())
+		"memory_mib", o.Memory>>20, "commit_interval", interval.String(), "confirm", cmp.Or(o.Confirm, ConfirmStore))
 	b.tasks.Go(func() {
 		for _, warning := range objstore.Warnings(b.life, store) {
 			b.log.Warn(warning)
@@ -132,6 +137,8 @@ func (b *Broker) join(ctx context.Context) error {
 		Store: b.store, Instance: b.instance, Version: Version(), Features: link.AllFeatures,
 		Listener: b.peer, Advertise: o.Advertise,
 		Config: b.settings.Load(), Memory: o.Memory - sessionMemory, CommitInterval: o.commitInterval(),
+		Confirm: cluster.Confirm(o.Confirm), Zone: strings.TrimSpace(o.Zone),
+		StandbyInterval: o.standbyInterval(), StandbyWait: orDefault(o.StandbyWait, defaultStandbyWait),
 		Sessions: b.hub, Facts: b.telemetry.Report, Answer: b.answerPeer,
 		Logger: b.log, Tracer: b.telemetry.Tracer(), Meter: b.telemetry.Meter(),
 	}

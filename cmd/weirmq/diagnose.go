@@ -117,7 +117,9 @@ func brief(d time.Duration) string {
 // spanPhrases puts the attributes that tell the story into words, in this order.
 var spanPhrases = [][2]string{
 	{"network.protocol.name", "over %s"}, {"weirmq.route.rule", "%s"}, {"weirmq.route.from", "from %s"}, {"weirmq.selector", "selector %s"},
-	{"weirmq.limit", "held by %s"}, {"weirmq.segment", "segment %s"}, {"weirmq.store.key", "key %s"}, {"weirmq.consumer.id", "consumer %s"},
+	{"weirmq.limit", "held by %s"}, {"weirmq.segment", "segment %s"},
+	{"weirmq.standby", "by the standby %s"}, {"weirmq.standby.fallback", "not by a standby: %s"},
+	{"weirmq.store.key", "key %s"}, {"weirmq.consumer.id", "consumer %s"},
 	{"messaging.client.id", "client %s"}, {"messaging.destination.subscription.name", "subscription %s"}, {"weirmq.delivery.count", "delivery %s"},
 	{"weirmq.due", "due %s"}, {"weirmq.target", "to %s"}, {"weirmq.reason", "%s"},
 }

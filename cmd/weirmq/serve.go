@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,8 @@ import (
 type serveCommand struct {
 	Store          string         `group:"Storage" default:"${store}" placeholder:"URL" help:"Where messages are kept: file://DIR, s3://BUCKET/PREFIX, minio://HOST:PORT/BUCKET/PREFIX or mem:// (default ${store})."`
 	Memory         byteSize       `group:"Storage" placeholder:"SIZE" help:"Memory for messages (default 256MiB, or less in a small container). The process takes up to twice this plus 64MiB."`
-	CommitInterval *time.Duration `group:"Storage" placeholder:"DURATION" help:"Least time between writes to the store under load (default 50ms for s3://, else 0)."`
+	CommitInterval *time.Duration `group:"Storage" placeholder:"DURATION" help:"Least time between writes to the store under load (default 50ms for s3://, else 0; 1s with --confirm standby)."`
+	Confirm        string         `group:"Storage" default:"store" placeholder:"store|standby" help:"What a persistent send waits for: the store, or a second instance's memory, which the store follows within --commit-interval (default store)."`
 
 	Config string   `group:"Configuration" placeholder:"FILE" help:"An activemq.xml. SIGHUP reloads it."`
 	Ignore []string `group:"Configuration" placeholder:"NAME" help:"Ignore this element, attribute or bean class instead of refusing to start."`
@@ -32,10 +34,12 @@ type serveCommand struct {
 	MaxConnections int       `group:"Listeners" placeholder:"N" help:"Clients on each listener (default: the file's maximumConnections, else 20000)."`
 	TrustedProxy   []network `group:"Listeners" placeholder:"CIDR" help:"Believe the PROXY protocol headers of balancers in this network."`
 
-	Peer      string        `group:"Cluster" placeholder:"ADDR" help:"Address for other instances, or off (default 127.0.0.1:61617)."`
-	Advertise string        `group:"Cluster" placeholder:"ADDR" help:"HOST or HOST:PORT that other instances dial (default: that of --peer, or of a network interface)."`
-	PeerKey   string        `group:"Cluster" placeholder:"SECRET" help:"What instances prove to each other (default: a key kept in the store)."`
-	DrainWait time.Duration `group:"Cluster" placeholder:"DURATION" help:"After SIGTERM, how long to fail /readyz and still serve, so that a balancer notices (default 0)."`
+	Peer        string         `group:"Cluster" placeholder:"ADDR" help:"Address for other instances, or off (default 127.0.0.1:61617)."`
+	Advertise   string         `group:"Cluster" placeholder:"ADDR" help:"HOST or HOST:PORT that other instances dial (default: that of --peer, or of a network interface)."`
+	PeerKey     string         `group:"Cluster" placeholder:"SECRET" help:"What instances prove to each other (default: a key kept in the store)."`
+	Zone        string         `group:"Cluster" placeholder:"NAME" help:"Where this instance runs. The owner prefers a standby in another zone."`
+	StandbyWait *time.Duration `group:"Cluster" placeholder:"DURATION" help:"How long a takeover is left to the standby before its tail is given up (default 10s)."`
+	DrainWait   time.Duration  `group:"Cluster" placeholder:"DURATION" help:"After SIGTERM, how long to fail /readyz and still serve, so that a balancer notices (default 0)."`
 
 	User              []string `group:"Access" placeholder:"NAME:PASSWORD[:GROUP+GROUP]" help:"A user who may log in. Write a comma in a password as \\,."`
 	UsersFile         string   `group:"Access" placeholder:"FILE" help:"Lines of user=password."`
@@ -52,8 +56,8 @@ type serveCommand struct {
 }
 
 func (c *serveCommand) Validate() error {
-	if c.DrainWait < 0 || c.CommitInterval != nil && *c.CommitInterval < 0 {
-		return errors.New("--drain-wait and --commit-interval must not be negative")
+	if c.DrainWait < 0 || c.CommitInterval != nil && *c.CommitInterval < 0 || c.StandbyWait != nil && *c.StandbyWait < 0 {
+		return errors.New("--drain-wait, --standby-wait and --commit-interval must not be negative")
 	}
 	return nil
 }
@@ -107,17 +111,22 @@ func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
 		Peer: c.Peer, Advertise: c.Advertise, PeerKey: c.PeerKey, DrainWait: c.DrainWait,
 		Users: c.User, UsersFile: c.UsersFile, GroupsFile: c.GroupsFile, AllowAnonymous: c.AllowAnonymous, AllowOrigins: c.AllowOrigin,
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA, TLSClientOptional: c.TLSClientOptional,
+		CommitInterval: explicit(c.CommitInterval), StandbyWait: explicit(c.StandbyWait),
+		Confirm: broker.Confirm(strings.ToLower(strings.TrimSpace(c.Confirm))), Zone: c.Zone,
 		Logger: log,
-	}
-	if c.CommitInterval != nil {
-		if o.CommitInterval = *c.CommitInterval; o.CommitInterval == 0 {
-			o.CommitInterval = -1 // zero would mean the store's default
-		}
 	}
 	for _, n := range c.TrustedProxy {
 		o.TrustedProxies = append(o.TrustedProxies, n.prefix)
 	}
 	return o
+}
+
+// explicit returns a flag as an option, where zero would mean the default.
+func explicit(given *time.Duration) time.Duration {
+	if given == nil {
+		return 0
+	}
+	return cmp.Or(*given, -1)
 }
 
 // network is a range of IP addresses, or one address.

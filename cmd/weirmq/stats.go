@@ -167,33 +167,6 @@ func (c *subscriptionsCommand) Run(ctx context.Context, stdio Stdio) error {
 	})
 }
 
-type instancesCommand struct {
-	API apiFlags `embed:""`
-}
-
-func (c *instancesCommand) Run(ctx context.Context, stdio Stdio) error {
-	var page struct {
-		Items []struct {
-			ID, Address, Version, ConfigDigest, Problem string
-			Owner                                       bool
-			Started                                     time.Time
-			Connections                                 int
-		}
-	}
-	answer, err := c.API.get(ctx, "instances", nil, &page)
-	if err != nil {
-		return err
-	}
-	return c.API.show(stdio.Out, answer, func(r *report) {
-		var rows [][]any
-		for _, in := range page.Items {
-			rows = append(rows, []any{in.ID, choose(in.Owner, "owner", "follower"), in.Address, in.Version,
-				in.Started.UTC().Format(time.RFC3339), in.Connections, shorten(in.ConfigDigest, 16), in.Problem})
-		}
-		r.table("INSTANCE,ROLE,PEER ADDRESS,VERSION,STARTED,CONNECTIONS,CONFIGURATION,PROBLEM", rows)
-	})
-}
-
 type usageCommand struct {
 	Limit uint     `default:"100" placeholder:"N" help:"How many of the largest to list, up to 1000 (default 100)."`
 	API   apiFlags `embed:""`

@@ -60,6 +60,13 @@ type Options struct {
 	Memory         int64
 	CommitInterval time.Duration
 
+	Confirm Confirm
+	Zone    string
+	// StandbyInterval is how soon the bucket follows the standby.
+	StandbyInterval time.Duration
+	// StandbyWait is how long a takeover is left to the standby that head names.
+	StandbyWait time.Duration
+
 	Sessions Sessions
 	// Facts must not block.
 	Facts func([]telemetry.Fact)
@@ -88,6 +95,7 @@ type Node struct {
 	keys    *keyring
 	dials   uint64 // links tried so far; one goroutine dials at a time
 	format  atomic.Int64
+	custody custody
 
 	// stopping ends when Close begins, and life when it has finished or gives up.
 	stopping, life context.Context
@@ -224,25 +232,31 @@ func (n *Node) Configure(settings *config.Config) {
 }
 
 // Figures returns a snapshot of the shard if this instance owns it.
-func (n *Node) Figures(ctx context.Context) (figures shard.Figures, ok bool) {
+func (n *Node) Figures(ctx context.Context) (shard.Figures, bool) {
+	return askLoop(ctx, n, func(o *owner) shard.Figures { return o.shard.Figures() })
+}
+
+// askLoop returns what a function gives in the owner's loop, if this instance owns the shard.
+func askLoop[T any](ctx context.Context, n *Node, ask func(*owner) T) (answer T, ok bool) {
 	o, _ := n.role()
 	if o == nil {
-		return figures, false
+		return answer, false
 	}
-	snapshot := make(chan shard.Figures, 1)
-	o.inbox.call(func() { snapshot <- o.shard.Figures() })
+	answers := make(chan T, 1)
+	o.inbox.call(func() { answers <- ask(o) })
 	select {
-	case figures = <-snapshot:
-		return figures, true
+	case answer = <-answers:
+		return answer, true
 	case <-o.ended:
 	case <-ctx.Done():
 	}
-	return figures, false
+	return answer, false
 }
 
 // Close leaves the cluster. An owner first hands the shard over, and gives that
-// up, losing only what a crash would, when ctx ends.
+// up, losing only what a crash would, when ctx ends. A standby first has the owner store everything.
 func (n *Node) Close(ctx context.Context) error {
+	n.resign(ctx)
 	n.update(n.stop)
 	select {
 	case <-n.retired:

@@ -120,7 +120,7 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 	if o == nil || o.epoch != about.Epoch {
 		return fmt.Errorf("it does not own epoch %d of the shard", about.Epoch)
 	}
-	from := &channel{instance: about.ID, down: p.sendEvents}
+	from := &channel{instance: about.ID, peer: p, down: p.sendEvents}
 	if err := o.admit(p, from); err != nil {
 		return err
 	}
@@ -138,6 +138,8 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 		case frame.Commands != nil:
 			o.inbox.reserve(frame.Bytes)
 			o.inbox.post(input{from: from, commands: *frame.Commands})
+		case frame.Held > 0:
+			o.inbox.post(input{from: from, held: frame.Held})
 		case said.Farewell != nil:
 			n.log.Info("an instance has left", "peer", about.ID)
 			p.close(ErrStopping)
@@ -165,9 +167,9 @@ func (o *owner) admit(p *peer, r *channel) error {
 		old.close(errors.New("it has linked again"))
 	}
 	o.peers[r.instance] = p
-	o.inbox.call(func() { o.join(r) })
-	p.tell(note{About: o.node.describe(o.epoch, true)})
+	p.tell(note{About: o.node.describe(o.epoch, true), LostTails: o.lostTails})
 	p.tell(note{Trouble: &o.trouble})
+	o.inbox.call(func() { o.join(r) })
 	return nil
 }
 

@@ -40,14 +40,22 @@ func (n *Node) elect() {
 		predecessor = head.Owner
 	}
 	for silent := false; n.stopping.Err() == nil; {
-		vacant := head.Epoch == 0 || head.Released || head.Owner == n.opts.Instance || head.Owner == predecessor
-		if !vacant && !silent {
+		dead := head.Owner == n.opts.Instance || head.Owner == predecessor
+		if vacant := head.Epoch == 0 || head.Released || dead && !n.defersTo(head); !vacant && !silent {
 			head, silent = n.follow(head)
 			continue
 		}
 		n.own(head)
-		head, silent = n.awaitHead(), false
+		// Another's challenge makes a claim fail, and is no sign of the owner's life.
+		before := head
+		head = n.awaitHead()
+		silent = silent && head.Counter == before.Counter+1 && head.Challenge != ""
 	}
+}
+
+// defersTo reports whether head names another instance as the standby, which must be given time to take over.
+func (n *Node) defersTo(head journal.Head) bool {
+	return head.Standby.Instance != "" && head.Standby.Instance != n.opts.Instance
 }
 
 // awaitHead reads head, however long that takes, unless the node stops.
@@ -99,9 +107,12 @@ func (n *Node) follow(head journal.Head) (next journal.Head, silent bool) {
 			case latest.farewell != nil:
 				n.setUnready(errors.New("the shard is being handed over"))
 				return n.awaitSuccessor(latest.farewell.Successor), false
-			case latest.err == nil:
+			case latest.err == nil && !latest.quiet:
 				duel = contest{node: n, head: head}
 				due.Stop()
+			case latest.gone && duel.goneAt.IsZero():
+				duel.goneAt = time.Now()
+				due.Reset(0)
 			case duel.begun: // it keeps its own pace
 			case latest.dialling:
 				due.Reset(dialHeadStart)
@@ -139,8 +150,10 @@ type contest struct {
 	begun         bool
 	standingSince time.Time // when head's challenge was first known to be there
 	answeredAt    time.Time
+	goneAt        time.Time // when the owner's process was seen to have ended
 	storeErr      error
 	logged        bool
+	deferring     bool // the owner is silent, and the takeover is left to its standby
 
 	moved, silent bool // the two ways in which it ends
 }
@@ -157,8 +170,13 @@ func (c *contest) step() time.Duration {
 	if c.moved = head.Epoch != before.Epoch || head.Released; c.moved {
 		return 0
 	}
+	if !c.goneAt.IsZero() && time.Since(c.goneAt) < successorPatience {
+		// A firewall looks the same, so nobody passes a standby over on that evidence.
+		c.silent = c.node.address != "" && !c.node.defersTo(head)
+		return successorPoll
+	}
 	if !c.standingSince.IsZero() && head.Challenge != before.Challenge {
-		c.standingSince, c.answeredAt = time.Time{}, time.Now()
+		c.standingSince, c.answeredAt, c.deferring = time.Time{}, time.Now(), false
 	}
 	if head.Challenge == "" {
 		if time.Since(c.answeredAt) < challengeGap {
@@ -174,6 +192,10 @@ func (c *contest) step() time.Duration {
 	limit := c.standingSince.Add(journal.ChallengePatience)
 	if c.node.address == "" {
 		limit = limit.Add(unreachableDelay)
+	}
+	if c.node.defersTo(c.head) {
+		c.deferring = !asked.Before(limit)
+		limit = limit.Add(c.node.opts.StandbyWait)
 	}
 	c.silent = !asked.Before(limit)
 	return min(answerPoll, time.Until(limit))
@@ -202,6 +224,8 @@ func (c *contest) explain(latest contact) error {
 		return nil
 	case c.storeErr != nil:
 		return fmt.Errorf("%w; %w", storeOutOfReach(c.storeErr), latest.err)
+	case c.deferring:
+		return fmt.Errorf("the owner is gone, and its standby, %s, has --standby-wait to take over", c.head.Standby.Instance)
 	case c.answeredAt.IsZero() || latest.linked || latest.dialling:
 		return latest.err
 	}

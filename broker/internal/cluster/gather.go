@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,10 @@ type Instance struct {
 	ConfigDigest string    `json:"configDigest"`
 
 	Features link.Features `json:"features"`
+	Confirm  Confirm       `json:"confirm"` // as its flag says; the owner's counts
+	Zone     string        `json:"zone,omitempty"`
+	// Confirmation is set for the owner, in a list of instances.
+	Confirmation *Confirmation `json:"confirmation,omitempty"`
 }
 
 // Instances lists the owner and, by id, the instances that are linked to it.
@@ -51,6 +56,8 @@ const (
 	listInstances requestKind = "instances" // to the owner
 	askEveryone   requestKind = "gather"    // to the owner
 	raiseFormat   requestKind = "format"    // to the owner
+	resignStandby requestKind = "resign"    // to the owner
+	rescueTail    requestKind = "rescue"    // to the owner
 	askOne        requestKind = "answer"
 )
 
@@ -59,6 +66,8 @@ type request struct {
 	Kind     requestKind `json:"kind"`
 	Question []byte      `json:"question,omitempty"`
 	Format   int         `json:"format,omitempty"`
+	From     string      `json:"from,omitempty"`
+	Epoch    uint64      `json:"epoch,omitempty"`
 }
 
 type reply struct {
@@ -68,6 +77,13 @@ type reply struct {
 	Format    int               `json:"format,omitempty"`
 	Older     []string          `json:"older,omitempty"` // the instances that keep the format from being raised
 	Error     string            `json:"error,omitempty"`
+}
+
+func replyWith(err error) (r reply) {
+	if err != nil {
+		r.Error = err.Error()
+	}
+	return r
 }
 
 func (r reply) err() error {
@@ -104,18 +120,25 @@ func (n *Node) serve(ctx context.Context, r request) reply {
 		}
 		return reply{Answers: map[string][]byte{n.opts.Instance: answer}}
 	case o != nil && r.Kind == listInstances:
-		return reply{Instances: o.instances()}
+		return reply{Instances: o.instances(ctx)}
 	case o != nil && r.Kind == askEveryone:
 		return o.gather(ctx, request{Kind: askOne, Question: r.Question})
 	case o != nil && r.Kind == raiseFormat:
 		older, _ := o.raiseFormat(ctx, r.Format) // the asker tries again
 		return reply{Format: n.Format(), Older: older}
+	case o != nil && r.Kind == resignStandby:
+		return replyWith(o.acceptResignation(ctx, r.From))
+	case o != nil && r.Kind == rescueTail:
+		return replyWith(o.takeRescued(ctx, r))
 	}
 	return reply{Error: fmt.Sprintf("%s does not own the shard, or does not know the request %q", n.opts.Instance, r.Kind)}
 }
 
-func (o *owner) instances() []Instance {
+func (o *owner) instances(ctx context.Context) []Instance {
 	all := []Instance{*o.node.describe(o.epoch, true)}
+	if confirmation, ok := o.node.Confirmation(ctx); ok {
+		all[0].Confirmation = &confirmation
+	}
 	for _, p := range o.followers() {
 		all = append(all, *p.about.Load())
 	}
@@ -222,6 +245,7 @@ func (n *Node) describe(epoch uint64, owner bool) *Instance {
 	return &Instance{
 		ID: n.opts.Instance, Address: n.address, Owner: owner, Epoch: epoch,
 		Version: n.opts.Version, Started: n.started, ConfigDigest: n.settings().Digest, Features: n.opts.Features,
+		Confirm: cmp.Or(n.opts.Confirm, ByStore), Zone: n.opts.Zone,
 	}
 }
 

@@ -26,8 +26,11 @@ type owner struct {
 	inbox   *inbox
 	ended   chan struct{} // closed when the loop has returned
 
+	lostTails []state.LostTail
+
 	// These belong to the loop.
 	shard       *shard.Shard
+	backing     *backing
 	channels    map[string]*channel // each instance's latest link
 	now, wake   time.Time
 	handingOver bool
@@ -45,7 +48,9 @@ type owner struct {
 // channel is one link as the loop sees it.
 type channel struct {
 	instance string
+	peer     *peer // nil at home
 	down     link.Downlink
+	resigned bool // it is stopping, and is not to be the standby
 	resumed  bool // the shard has had its Resume
 }
 
@@ -55,6 +60,7 @@ func (n *Node) own(head journal.Head) {
 	// A takeover outlasts the start of Close, because only a finished one can be released.
 	log, recovered, err := journal.Takeover(n.life, n.opts.Store, head, journal.Options{
 		Instance: n.opts.Instance, Address: n.address, CommitInterval: n.opts.CommitInterval, Memory: n.opts.Memory,
+		StandbyInterval: n.opts.StandbyInterval, Tail: n.custody.after,
 		Logger: n.log, Tracer: n.opts.Tracer, Meter: n.opts.Meter, Yield: n.opts.Yield,
 	})
 	if err != nil {
@@ -70,6 +76,8 @@ func (n *Node) own(head journal.Head) {
 		node: n, epoch: log.Epoch(), journal: log, inbox: newInbox(), ended: make(chan struct{}),
 		channels: map[string]*channel{}, peers: map[string]*peer{},
 	}
+	o.backing, o.lostTails = newBacking(o, head), recovered.LostTails
+	n.settleTail(o.epoch, o.lostTails)
 	options := shard.Options{Epoch: o.epoch, Instance: n.opts.Instance, Memory: n.opts.Memory}
 	if !head.Released && head.Owner != n.opts.Instance {
 		options.Replaced = head.Owner
@@ -203,8 +211,11 @@ func poll(events <-chan journal.Event) journal.Event {
 func (o *owner) hear(event journal.Event) {
 	switch e := event.(type) {
 	case journal.Committed:
-		o.shard.Confirmed(e.Ticket, e.Key, e.Span)
+		o.shard.Confirmed(e.Ticket, shard.Voucher{Key: e.Key, Span: e.Span, Fallback: o.backing.fallback()})
 		o.shard.Stored(e.Ticket)
+		o.backing.mirror.Stored(e.Ticket)
+	case journal.Named:
+		o.backing.named(e.Instance)
 	case journal.PagedOut:
 		o.shard.PagedOut(e.Ticket)
 	case state.Page:
@@ -213,6 +224,7 @@ func (o *owner) hear(event journal.Event) {
 		o.shard.SetUsage(e)
 	case journal.Permitted:
 		o.shard.Permit(e.Until)
+		o.backing.mirror.Permit(e.Until)
 	case journal.Trouble:
 		o.shard.Trouble(e.Err)
 		o.reportTrouble(e.Err)
@@ -227,6 +239,8 @@ func (o *owner) take(in *input) {
 	case in.call != nil:
 		in.call()
 	case o.channels[from.instance] != from: // a newer link has replaced it
+	case in.held > 0:
+		o.backing.held(from, in.held)
 	case from.resumed:
 		o.shard.Handle(from.instance, in.commands)
 	case in.commands.Resume != nil && !o.handingOver:
@@ -241,7 +255,9 @@ func (o *owner) take(in *input) {
 
 // act ends a turn and carries out its effects.
 func (o *owner) act() {
+	o.backing.confirm()
 	effects := o.shard.Effects()
+	wake := sooner(effects.Wake, o.backing.steer(effects.Batch))
 	if effects.Batch != nil {
 		o.journal.Append(effects.Batch)
 	}
@@ -265,7 +281,7 @@ func (o *owner) act() {
 	if effects.Exhausted && !o.handingOver {
 		o.inbox.call(o.handOver)
 	}
-	o.wake, o.stopped, o.broken = effects.Wake, o.stopped || effects.Stopped, effects.Broken
+	o.wake, o.stopped, o.broken = wake, o.stopped || effects.Stopped, effects.Broken
 }
 
 func (o *owner) handOver() {
@@ -273,6 +289,7 @@ func (o *owner) handOver() {
 		o.handingOver = true
 		o.closeDoor()
 		o.shard.HandOver()
+		o.backing.choose()
 	}
 }
 
@@ -282,6 +299,8 @@ func (o *owner) join(r *channel) {
 		o.leave(old)
 	}
 	o.channels[r.instance] = r
+	o.backing.choose()
+	o.backing.dismiss(r)
 }
 
 // leave notes that r has broken.
@@ -293,4 +312,5 @@ func (o *owner) leave(r *channel) {
 	if r.resumed {
 		o.shard.Lost(r.instance)
 	}
+	o.backing.choose()
 }

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/internal/pause"
 )
 
@@ -35,8 +37,12 @@ type note struct {
 
 	Trouble  *string   `json:"trouble,omitempty"` // of the owner with the store; empty when over
 	Farewell *farewell `json:"farewell,omitempty"`
-	Request  *request  `json:"request,omitempty"`
-	Reply    *reply    `json:"reply,omitempty"`
+	// LostTails goes with the owner's greeting. Dismissed lets an instance that head does not name drop its tail.
+	LostTails []state.LostTail `json:"lostTails,omitempty"`
+	Dismissed bool             `json:"dismissed,omitempty"`
+
+	Request *request `json:"request,omitempty"`
+	Reply   *reply   `json:"reply,omitempty"`
 }
 
 // hello must stay readable for every version, so that each can refuse the others by name.
@@ -58,6 +64,7 @@ type peer struct {
 	dial   uint64
 	about  atomic.Pointer[Instance]
 	calls  calls
+	socket *bulkSocket
 
 	// life ends with the link, and its cause says why.
 	life   context.Context
@@ -72,7 +79,7 @@ type peer struct {
 // newPeer takes over a connection that has finished its handshake.
 func (n *Node) newPeer(s secureSocket) *peer {
 	s.raw.beginBulk()
-	p := &peer{reader: link.NewReader(s), writer: link.NewWriter(s), filled: make(chan struct{}, 1)}
+	p := &peer{reader: link.NewReader(s), writer: link.NewWriter(s), socket: s.raw, filled: make(chan struct{}, 1)}
 	p.life, p.cancel = context.WithCancelCause(n.life)
 	context.AfterFunc(p.life, func() { _ = s.Close() })
 	n.tasks.Go(func() { p.close(p.write()) })
@@ -81,6 +88,7 @@ func (n *Node) newPeer(s secureSocket) *peer {
 
 // meet takes the other end's greeting, and settles what the link carries.
 func (n *Node) meet(p *peer, about *Instance) {
+	about.Confirm = cmp.Or(about.Confirm, ByStore)
 	p.about.Store(about)
 	p.reader.Agree(about.Features & n.opts.Features)
 	p.writer.Agree(about.Features & n.opts.Features)

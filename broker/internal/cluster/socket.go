@@ -12,8 +12,10 @@ import (
 )
 
 const (
-	// silenceLimit ends a link on which nothing has come. With the patience
-	// for a challenge, it is how long a frozen owner holds the others up.
+	// quietLimit is a little more than the longest gap between heart-beats. With the
+	// patience for a challenge, it is how long a frozen owner holds the others up.
+	quietLimit = 2*heartBeat + 75*time.Millisecond
+	// silenceLimit ends a link on which nothing has come.
 	silenceLimit = 1500 * time.Millisecond
 	// stallLimit ends a link that has not taken one buffer.
 	stallLimit = 3 * time.Second
@@ -48,14 +50,17 @@ func (s secureSocket) Close() error { return s.raw.Close() }
 type bulkSocket struct {
 	net.Conn
 	in *bufio.Reader
+	// onQuiet is called by the reader when nothing has come for quietLimit, and when something does after all.
+	onQuiet func(quiet bool)
 
 	mu  sync.Mutex // TLS may write an alert while it reads
 	out *bufio.Writer
 }
 
 func (s *bulkSocket) beginBulk() {
-	s.in = bufio.NewReaderSize(watchedSocket{s.Conn}, socketBuffer)
-	s.out = bufio.NewWriterSize(watchedSocket{s.Conn}, socketBuffer)
+	s.onQuiet = func(bool) {}
+	watched := watchedSocket{s.Conn, s}
+	s.in, s.out = bufio.NewReaderSize(watched, socketBuffer), bufio.NewWriterSize(watched, socketBuffer)
 }
 
 func (s *bulkSocket) Read(b []byte) (int, error) {
@@ -81,22 +86,36 @@ func (s *bulkSocket) flush() error {
 }
 
 // watchedSocket times out when bytes stop moving, however long a frame takes.
-type watchedSocket struct{ net.Conn }
+type watchedSocket struct {
+	net.Conn
+	bulk *bulkSocket
+}
 
 func (s watchedSocket) Read(b []byte) (int, error) {
-	_ = s.SetReadDeadline(time.Now().Add(silenceLimit)) // a closed socket fails the read as well
-	n, err := s.Conn.Read(b)
-	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("it was silent for %v", silenceLimit)
+	n, err := s.readWithin(quietLimit, b)
+	if !errors.Is(err, os.ErrDeadlineExceeded) {
+		return n, err
+	}
+	s.bulk.onQuiet(true)
+	switch n, err = s.readWithin(silenceLimit-quietLimit, b); {
+	case err == nil:
+		s.bulk.onQuiet(false)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		err = fmt.Errorf("it was silent for %v: %w", silenceLimit, os.ErrDeadlineExceeded)
 	}
 	return n, err
+}
+
+func (s watchedSocket) readWithin(limit time.Duration, b []byte) (int, error) {
+	_ = s.SetReadDeadline(time.Now().Add(limit)) // a closed socket fails the read as well
+	return s.Conn.Read(b)
 }
 
 func (s watchedSocket) Write(b []byte) (int, error) {
 	_ = s.SetWriteDeadline(time.Now().Add(stallLimit))
 	n, err := s.Conn.Write(b)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		err = fmt.Errorf("it read nothing for %v", stallLimit)
+		err = fmt.Errorf("it read nothing for %v: %w", stallLimit, os.ErrDeadlineExceeded)
 	}
 	return n, err
 }

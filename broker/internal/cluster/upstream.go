@@ -1,10 +1,13 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"os"
+	"syscall"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/journal"
@@ -14,7 +17,7 @@ import (
 
 // The pause between two dials doubles from the first of these to the second.
 const (
-	redialSoonest = 25 * time.Millisecond
+	redialSoonest = 10 * time.Millisecond
 	redialLatest  = time.Second
 )
 
@@ -23,6 +26,8 @@ type contact struct {
 	err      error // nil while it is linked to an owner that works
 	linked   bool
 	dialling bool // and no dial has failed yet
+	quiet    bool // the link is still waited for, but nothing has come for a while
+	gone     bool // a working link has closed, and nothing listens at the owner's address any more
 	farewell *farewell
 }
 
@@ -50,15 +55,22 @@ func (n *Node) redial(ctx context.Context, head journal.Head, report func(contac
 		report(contact{err: fmt.Errorf("the owner, %s, takes no links because its --peer is off", head.Owner)})
 		return
 	}
+	var closedAt time.Time
 	for delay := redialSoonest; ; delay = min(2*delay, redialLatest) {
 		if p, err := n.dialOwner(ctx, head); err != nil {
-			report(contact{err: fmt.Errorf("the owner, %s at %s, is out of reach: %w", head.Owner, head.Address, err)})
+			report(contact{
+				err:  fmt.Errorf("the owner, %s at %s, is out of reach: %w", head.Owner, head.Address, err),
+				gone: errors.Is(err, syscall.ECONNREFUSED) && time.Since(closedAt) < redialLatest,
+			})
 		} else {
 			began := time.Now()
 			goodbye, err := n.serveOwner(ctx, p, head.Epoch, report)
 			if goodbye != nil || ctx.Err() != nil {
 				report(contact{farewell: goodbye, err: ErrStopping})
 				return
+			}
+			if !errors.Is(err, os.ErrDeadlineExceeded) {
+				closedAt = time.Now()
 			}
 			n.log.Warn("lost the link to the owner", "owner", head.Owner, "error", err)
 			report(contact{dialling: true, err: fmt.Errorf("lost the link to the owner, %s: %w", head.Owner, err)})
@@ -106,6 +118,7 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 	}
 	if err == nil {
 		n.meet(p, said.About)
+		n.settleTail(head.Epoch, said.LostTails)
 	}
 	return p, err
 }
@@ -120,6 +133,14 @@ func (n *Node) serveOwner(ctx context.Context, p *peer, epoch uint64, report fun
 	owner := p.about.Load()
 	n.log.Info("linked to the owner", "owner", owner.ID, "address", owner.Address, "epoch", epoch)
 	n.compareSettings(p)
+	if ours := cmp.Or(n.opts.Confirm, ByStore); ours != owner.Confirm {
+		n.log.Warn("the owner has a different --confirm, and its mode is followed", "owner", owner.ID, "its_mode", owner.Confirm, "our_mode", ours)
+	}
+	standing := contact{linked: true}
+	p.socket.onQuiet = func(quiet bool) {
+		standing.quiet = quiet
+		report(standing)
+	}
 	for {
 		frame, said, err := p.receive()
 		switch {
@@ -127,15 +148,22 @@ func (n *Node) serveOwner(ctx context.Context, p *peer, epoch uint64, report fun
 			return nil, err
 		case frame.Events != nil:
 			down(*frame.Events)
+		case frame.Shipment != nil:
+			n.keep(p, epoch, frame)
+		case said.Dismissed:
+			n.custody.drop()
 		case said.Farewell != nil:
+			n.custody.drop()
 			p.close(ErrStopping)
 			return said.Farewell, nil
 		case said.Trouble == nil:
 			n.heed(p, said)
 		case *said.Trouble == "": // also follows the owner's greeting
-			report(contact{linked: true})
+			standing.err = nil
+			report(standing)
 		default:
-			report(contact{linked: true, err: fmt.Errorf("the store is out of reach for the owner, %s: %s", owner.ID, *said.Trouble)})
+			standing.err = fmt.Errorf("the store is out of reach for the owner, %s: %s", owner.ID, *said.Trouble)
+			report(standing)
 		}
 	}
 }

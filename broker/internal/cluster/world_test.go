@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -205,7 +206,7 @@ func (h *host) dial(_ context.Context, _, address string) (net.Conn, error) {
 	if strings.HasPrefix(address, "127.") {
 		to = h
 	}
-	refused := errors.New("connection refused")
+	refused := syscall.ECONNREFUSED
 	if to == nil {
 		return nil, refused
 	}

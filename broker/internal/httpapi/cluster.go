@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
@@ -38,7 +39,7 @@ func (a *API) Answer(ctx context.Context, encoded []byte) []byte {
 	case q.Traces != nil:
 		own.Spans = a.ownSpans(*q.Traces)
 	case q.Verdict == nil:
-		own.Store, own.Sessions = a.rates.since(a.Store.Use(), time.Now()), a.Hub.Figures().Sessions
+		own.Store, own.Sessions = a.rates.since(a.billedUse(), time.Now()), a.Hub.Figures().Sessions
 		err = a.Ready()
 	case q.Lender == a.Hub.Instance():
 		err = a.leases.settle(ctx, *q.Verdict)
@@ -99,6 +100,7 @@ func (a *API) overview(r *request) error {
 	for _, one := range answers {
 		o.Store = addUse(o.Store, one.Store)
 	}
+	o.Store = slices.DeleteFunc(o.Store, func(u storeUse) bool { return u.Operation == toStandby && u.Bytes == 0 })
 	o.Costs = estimate(o.Store, o.StoredBytes)
 	return r.answer(o)
 }

@@ -23,6 +23,17 @@ type storeUse struct {
 	BytesPerSecond    float64 `json:"bytesPerSecond"`
 }
 
+// toStandby stands among the store's operations for the bytes that reach the standby from another zone, which are billed too.
+const toStandby = "to standby"
+
+// zonePrice is AWS's for a GiB that leaves one zone and enters another.
+const zonePrice = 0.02
+
+func (a *API) billedUse() []telemetry.StoreUse {
+	_, acrossZones := a.Node.Shipped()
+	return append(a.Store.Use(), telemetry.StoreUse{Operation: toStandby, Bytes: acrossZones})
+}
+
 type storeRates struct {
 	mu      sync.Mutex
 	samples []sample // oldest first
@@ -101,6 +112,8 @@ func estimate(use []storeUse, storedBytes int64) []cost {
 			switch u.Operation {
 			case objstore.OpDelete.String():
 				continue
+			case toStandby:
+				transfer = zonePrice
 			case objstore.OpGet.String(), objstore.OpGetRange.String():
 				request, transfer = p.get, p.retrieve
 			}

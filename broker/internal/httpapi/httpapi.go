@@ -78,7 +78,7 @@ func clientOf(r *http.Request) Client { return r.Context().Value(clientKey{}).(C
 // New returns the API, and registers the metrics of the shard and the hub.
 func New(options Options) (*API, error) {
 	a := &API{Options: options, started: time.Now(), mux: http.NewServeMux(), scans: make(chan struct{}, maxScans)}
-	a.rates.note(a.Store.Use(), time.Now())
+	a.rates.note(a.billedUse(), time.Now())
 	for _, p := range a.WebSockets {
 		a.mux.HandleFunc("GET /"+p.Name, func(w http.ResponseWriter, r *http.Request) { a.serveWebSocket(w, r, p) })
 	}
@@ -195,9 +195,9 @@ func (a *API) Run(ctx context.Context) {
 	for warm, ticks := time.After(warmUp), time.Tick(sampleInterval); ; {
 		select {
 		case now := <-warm:
-			a.rates.restart(a.Store.Use(), now)
+			a.rates.restart(a.billedUse(), now)
 		case now := <-ticks:
-			a.rates.note(a.Store.Use(), now)
+			a.rates.note(a.billedUse(), now)
 		case <-ctx.Done():
 			return
 		}

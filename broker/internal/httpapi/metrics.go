@@ -120,6 +120,7 @@ func (a *API) measure() error {
 	r := &registry{meter: a.Telemetry.Meter()}
 	observeDestination, observeShard, observeLimit := register(r, destinationMeasures), register(r, shardMeasures), register(r, limitMeasures)
 	observeHub, observeRole := register(r, hubMeasures), register(r, roleMeasures)
+	observeStandby := a.measureStandby(r)
 	if r.err != nil {
 		return r.err
 	}
@@ -128,6 +129,7 @@ func (a *API) measure() error {
 		defer cancel()
 		figures, owner := a.Node.Figures(ctx)
 		observeHub(o, a.Hub.Figures())
+		observeStandby(ctx, o)
 		if observeRole(o, role{owner, a.Ready() == nil}); !owner {
 			return nil
 		}

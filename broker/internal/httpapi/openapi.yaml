@@ -435,7 +435,7 @@ components:
         inFlight: {type: integer}
         storedBytes: {type: integer}
     Instance:
-      required: [id, address, owner, epoch, version, started, configDigest, features, connections]
+      required: [id, address, owner, epoch, version, started, configDigest, features, confirm, connections]
       properties:
         id: {type: string}
         address: {type: string}
@@ -445,8 +445,29 @@ components:
         started: {type: string, format: date-time}
         configDigest: {type: string}
         features: {type: array, items: {type: string}, description: What its release adds to the link between instances.}
+        confirm: {enum: [store, standby], description: Its own --confirm. The owner's is in force.}
+        zone: {type: string}
+        confirmation: {$ref: '#/components/schemas/Confirmation'}
         connections: {type: integer}
         problem: {type: string, description: Why it is not ready or did not answer.}
+    Confirmation:
+      description: How the owner confirms at the moment.
+      required: [mode, tailBytes, tailAge]
+      properties:
+        mode: {enum: [store, standby]}
+        standby: {type: string}
+        fallback: {type: string, description: Why the bucket confirms although the mode is standby.}
+        tailBytes: {type: integer, description: What the standby has and the bucket does not.}
+        tailAge: {type: number, description: Seconds.}
+        lostTails:
+          description: The last eight takeovers without the standby's tail.
+          type: array
+          items:
+            properties:
+              epoch: {type: integer}
+              standby: {type: string}
+              lastBatch: {type: integer}
+              noticed: {type: integer, description: Milliseconds since 1970.}
     Holding:
       required: [kind, messages, storedBytes]
       properties:

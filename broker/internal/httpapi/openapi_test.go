@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/shard"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -91,6 +92,7 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 		"Route": operate.Route{}, "Subscription": operate.Subscription{}, "Instance": instance{}, "Holding": operate.Holding{},
 		"Messages": messagePage{}, "Message": operate.Message{}, "Property": operate.Property{}, "Explanation": operate.Explanation{},
 		"Diagnosis": operate.Diagnosis{}, "Span": telemetry.Span{}, "Line": operate.Line{}, "Counts": operate.Counts{},
+		"Confirmation": cluster.Confirmation{},
 	} {
 		var fields []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(value)) {

@@ -202,7 +202,7 @@ func (b *bucket) createOnce(ctx context.Context, key string, data []byte) ([]byt
 		return stored, err
 	}
 	if err == nil {
-		usual := b.usualPut.Load()
+		usual := cmp.Or(b.usualPut.Load(), int64(time.Since(start)))
 		b.usualPut.Store(usual + (int64(time.Since(start))-usual)/8)
 	}
 	return data, err

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -16,11 +17,6 @@ import (
 const (
 	fullSegment = 8 << 20
 	maxUploads  = 4
-	// lazyDelay is how long a batch that nobody waits for may wait for a ride.
-	lazyDelay = 200 * time.Millisecond
-	// overlapGap is how long a PUT has the store to itself. On a quick store the
-	// next one follows on its reply, with all that came meanwhile.
-	overlapGap = 25 * time.Millisecond
 	// usageStep is the growth that is reported at once. The watcher reports the rest.
 	usageStep = 16 << 10
 )
@@ -34,30 +30,28 @@ type submission struct {
 	at       time.Time
 
 	urgent        bool
+	pressing      bool          // urgent even while the standby confirms
 	forced        bool          // it needs a segment even if it is empty
 	afterPageOuts bool          // it must not be logged before the page-outs under way
 	pagesOut      bool          // its batch has a PageOut
 	pagedOut      []uint64      // the tickets whose page-outs it logs
 	done          chan struct{} // if set, closed once it is committed
 
-	read *state.Read
+	read  *state.Read
+	relax *bool
 }
 
 func batchSubmission(batch *state.Batch) *submission {
 	return &submission{
 		change: change{records: batch.Records}, messages: batch.Messages,
-		ticket: batch.Ticket, at: time.Now(), urgent: batch.Urgent, pagesOut: len(batch.PageOut) > 0,
+		ticket: batch.Ticket, at: time.Now(), urgent: batch.Urgent, pressing: batch.Pressing, pagesOut: len(batch.PageOut) > 0,
 	}
 }
 
 // measure sets what follows from the contents, which is left to the committer to spare the shard loop.
 func (s *submission) measure() {
-	const perItem = 64
-	for _, e := range s.messages {
-		s.size += perItem + len(e.Message.Properties) + len(e.Message.Body)
-	}
+	s.size = (&state.Batch{Messages: s.messages, Records: s.records}).Size()
 	for _, record := range s.records {
-		s.size += perItem / 4
 		if _, is := record.(state.HandOver); is {
 			s.afterPageOuts = true
 		}
@@ -68,7 +62,7 @@ func (s *submission) measure() {
 type upload struct {
 	submissions []*submission
 	change      change
-	urgent      bool
+	waiters     int
 	landed      bool
 
 	// Set by the goroutine that writes the segment.
@@ -88,26 +82,26 @@ type waitingRead struct {
 // means nothing until all before it have.
 type committer struct {
 	journal  *Journal
-	interval time.Duration
+	pace     pace
 	latency  metric.Float64Histogram
 	inbox    *mailbox[*submission]
 	landings chan *upload
+	// numbering has each segment say what its last batch is, from before any batch goes to a standby.
+	numbering atomic.Bool
 
-	queue      []*submission
-	queued     int // bytes
-	urgent     int // submissions in the queue
-	fences     int // submissions in the queue that wait for page-outs
-	uploads    []*upload
-	next       uint64    // the number of the next segment
-	confirmed  uint64    // how many have taken effect
-	echo       []byte    // the change of the last one cut
-	lastUrgent time.Time // when the last segment with an urgent batch started
+	queue     []*submission
+	fences    int // submissions in the queue that wait for page-outs
+	uploads   []*upload
+	next      uint64 // the number of the next segment
+	confirmed uint64 // how many have taken effect
+	echo      []byte // the change of the last one cut
+	lastBatch uint64 // the last ticket cut
 
 	lastPageOut, pagedQueued, pagedLogged uint64 // tickets
 	reads                                 []waitingRead
 }
 
-func newCommitter(j *Journal, interval time.Duration, meter metric.Meter) *committer {
+func newCommitter(j *Journal, pace pace, meter metric.Meter) *committer {
 	latency, err := meter.Float64Histogram("weirmq.commit.duration", metric.WithUnit("s"),
 		metric.WithDescription("Time from a segment's oldest awaited batch to its commit."),
 		metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .075, .1, .15, .25, .5, 1, 2.5, 5, 10))
@@ -115,14 +109,14 @@ func newCommitter(j *Journal, interval time.Duration, meter metric.Meter) *commi
 		j.log.Warn("commit latency may not be measured", "error", err)
 	}
 	return &committer{
-		journal: j, interval: interval, latency: latency,
+		journal: j, pace: pace, latency: latency,
 		inbox: newMailbox[*submission](), landings: make(chan *upload, maxUploads),
 	}
 }
 
 // submit commits something of the journal's own, and waits for that.
 func (c *committer) submit(ctx context.Context, s *submission) error {
-	s.urgent, s.at, s.done = true, time.Now(), make(chan struct{})
+	s.urgent, s.pressing, s.at, s.done = true, true, time.Now(), make(chan struct{})
 	c.inbox.put(s)
 	select {
 	case <-s.done:
@@ -140,6 +134,7 @@ func (c *committer) run(ctx context.Context) {
 		case <-c.inbox.wake:
 		case u := <-c.landings:
 			u.landed = true
+			c.pace.landed(u, time.Now())
 		case <-timer.C:
 		case <-ctx.Done():
 		}
@@ -161,6 +156,10 @@ func (c *committer) run(ctx context.Context) {
 }
 
 func (c *committer) accept(s *submission) {
+	if s.relax != nil {
+		c.pace.relaxed = *s.relax
+		return
+	}
 	if s.read != nil {
 		c.reads = append(c.reads, waitingRead{*s.read, c.lastPageOut})
 		return
@@ -177,8 +176,7 @@ func (c *committer) accept(s *submission) {
 }
 
 func (c *committer) tally(s *submission, sign int) {
-	c.queued += sign * s.size
-	c.urgent += sign * int(bit(s.urgent))
+	c.pace.count(s, sign)
 	c.fences += sign * int(bit(s.afterPageOuts))
 }
 
@@ -187,18 +185,12 @@ func (c *committer) mayCut() bool {
 	return len(c.queue) > 0 && len(c.uploads) < maxUploads && (c.fences == 0 || c.pagedQueued == c.lastPageOut)
 }
 
-// due says when the next segment starts. One that nobody waited for does not
-// count as the last, so it never makes a producer wait out the interval.
+// due says when the next segment starts.
 func (c *committer) due() time.Time {
-	switch {
-	case c.queued >= fullSegment || !slices.ContainsFunc(c.queue, (*submission).needsSegment):
+	if !slices.ContainsFunc(c.queue, (*submission).needsSegment) {
 		return time.Time{}
-	case c.urgent == 0:
-		return c.queue[0].at.Add(max(lazyDelay, c.interval))
-	case slices.ContainsFunc(c.uploads, func(u *upload) bool { return u.urgent }):
-		return c.lastUrgent.Add(max(c.interval, overlapGap))
 	}
-	return c.lastUrgent.Add(c.interval)
+	return c.pace.due(c.queue[0].at, time.Duration(c.journal.bucket.usualPut.Load()))
 }
 
 func (s *submission) needsSegment() bool { return s.forced || len(s.messages) > 0 || !s.isEmpty() }
@@ -212,12 +204,15 @@ func (c *committer) cut() *upload {
 		}
 		size += s.size
 		c.tally(s, -1)
-		u.submissions, u.urgent = append(u.submissions, s), u.urgent || s.urgent
+		u.submissions, u.waiters, c.lastBatch = append(u.submissions, s), u.waiters+s.waiters(), max(c.lastBatch, s.ticket)
 		u.change.records = append(u.change.records, s.records...)
 		u.change.added = append(u.change.added, s.added...)
 		u.change.retired = append(u.change.retired, s.retired...)
 	}
 	c.queue = slices.Delete(c.queue, 0, len(u.submissions))
+	if c.numbering.Load() {
+		u.change.lastBatch = c.lastBatch
+	}
 	if len(u.submissions) > 1 {
 		u.change.records = state.Coalesce(u.change.records)
 	}
@@ -237,10 +232,9 @@ func (c *committer) launch(ctx context.Context, u *upload) {
 	n := note{id: objectID{epoch: c.journal.Epoch(), n: c.next}, confirmed: c.confirmed, change: u.change.encode(), echo: c.echo}
 	c.next, c.echo, c.uploads = c.next+1, n.change, append(c.uploads, u)
 	if n.id.n == 0 {
-		n.claim = []byte(c.journal.claim.Claim)
-	} else if u.urgent {
-		c.lastUrgent = time.Now()
+		n.claim, u.waiters = []byte(c.journal.claim.Claim), 0 // the first send need not keep its distance
 	}
+	c.pace.started(u, time.Now())
 	var messages []segment.Entry
 	for _, s := range u.submissions {
 		messages, s.messages = append(messages, s.messages...), nil
@@ -273,7 +267,7 @@ func (c *committer) confirm(ctx context.Context) {
 		if u.object != nil {
 			c.apply(u)
 			event.Key = u.object.id.key()
-			if i := slices.IndexFunc(u.submissions, func(s *submission) bool { return s.urgent }); i >= 0 {
+			if i := slices.IndexFunc(u.submissions, func(s *submission) bool { return s.urgent }); i >= 0 && !c.pace.relaxed {
 				c.latency.Record(ctx, time.Since(u.submissions[i].at).Seconds())
 			}
 		}

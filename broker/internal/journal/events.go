@@ -12,7 +12,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/state"
 )
 
-// Event is a [Committed], [PagedOut], [state.Page], [state.Usage], [Permitted], [Trouble] or [Fenced].
+// Event is a [Committed], [PagedOut], [state.Page], [state.Usage], [Permitted], [Named], [Trouble] or [Fenced].
 type Event any
 
 // Committed says that all batches up to Ticket are durable.

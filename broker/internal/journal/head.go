@@ -19,6 +19,8 @@ type Head struct {
 	Address   string `json:"address"`
 	Challenge string `json:"challenge,omitempty"` // a nonce, while one stands
 	Released  bool   `json:"released,omitempty"`
+	// Standby stays through claims, until a later epoch has committed its segment 0.
+	Standby Standby `json:"standby,omitzero"`
 
 	Claim      string `json:"claim"` // tells apart two takeovers in the same name
 	Checkpoint string `json:"checkpoint,omitempty"`

@@ -17,6 +17,7 @@ type image struct {
 	seals []objectID // where each epoch before that one ended, ascending
 	state *state.State
 	catalogue
+	lastBatch uint64 // of that epoch, as in change
 }
 
 func newImage() *image {
@@ -25,11 +26,12 @@ func newImage() *image {
 
 // apply makes a segment take effect, in a live commit and in recovery alike.
 func (im *image) apply(segment *object, c change) {
-	if im.at = segment.id; im.at.n == 0 {
-		im.state.BeginEpoch()
-	}
+	im.at, im.lastBatch = segment.id, c.lastBatch
 	for _, record := range c.records {
 		im.state.Apply(record)
+	}
+	if im.at.n == 0 {
+		im.state.BeginEpoch() // after the records, which are the end of the epoch before
 	}
 	im.add(segment)
 	for _, o := range c.added {
@@ -41,7 +43,7 @@ func (im *image) apply(segment *object, c change) {
 }
 
 func (im *image) clone() *image {
-	return &image{im.at, slices.Clone(im.seals), im.state.Clone(), catalogue{maps.Clone(im.objects), im.bytes}}
+	return &image{im.at, slices.Clone(im.seals), im.state.Clone(), catalogue{maps.Clone(im.objects), im.bytes}, im.lastBatch}
 }
 
 // needed returns the numbers that some holder has.
@@ -60,7 +62,7 @@ func (im *image) needed() *roaring64.Bitmap {
 func (im *image) encode() []byte {
 	b := appendIDs(appendID(nil, im.at), im.seals)
 	b = appendObjects(state.AppendState(b, im.state), im.sorted())
-	return wrap(checkpointMagic, firstFormat, s2.Encode(nil, b))
+	return wrap(checkpointMagic, firstFormat, s2.Encode(nil, appendLastBatch(b, im.lastBatch)))
 }
 
 func decodeCheckpoint(key string, data []byte) (*image, error) {
@@ -87,5 +89,6 @@ func decodeImage(payload []byte) (*image, error) {
 	for _, o := range readObjects(d) {
 		im.add(o)
 	}
+	im.lastBatch = readLastBatch(d)
 	return im, d.Close()
 }

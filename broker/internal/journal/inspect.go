@@ -71,7 +71,7 @@ func salvageHead(ctx context.Context, b *bucket) (Head, *DamageError, error) {
 
 // examine returns the image that is left once all damage is accepted, and the report on it.
 func examine(ctx context.Context, b *bucket, head Head, headDamage *DamageError, sealing bool) (*image, *Report, error) {
-	s := newSalvage(b)
+	s := newSalvage(b, head.Format)
 	if headDamage != nil {
 		s.note(headDamage)
 	}

@@ -23,6 +23,10 @@ type Options struct {
 	Instance, Address string
 	// CommitInterval is the least time between the starts of segments that are not full.
 	CommitInterval time.Duration
+	// StandbyInterval is how long a batch waits for its segment while the standby confirms.
+	StandbyInterval time.Duration
+	// Tail returns what this instance, if head names it as an epoch's standby, holds after a batch.
+	Tail func(epoch, after uint64) ([]*state.Batch, error)
 	// Memory is the shard's. The cache, reads and compaction take their shares by it.
 	Memory int64
 
@@ -79,7 +83,7 @@ func newJournal(store objstore.Store, options Options) *Journal {
 	}
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
 	j.bucket = &bucket{store: store, health: &health{report: j.reportTrouble}}
-	j.committer = newCommitter(j, options.CommitInterval, cmp.Or[metric.Meter](options.Meter, metricnoop.Meter{}))
+	j.committer = newCommitter(j, pace{interval: options.CommitInterval, standbyInterval: options.StandbyInterval}, cmp.Or[metric.Meter](options.Meter, metricnoop.Meter{}))
 	j.watcher, j.keeper, j.fetcher = newWatcher(j), newKeeper(j), newFetcher(j.bucket, j.memory)
 	return j
 }

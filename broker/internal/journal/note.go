@@ -12,17 +12,34 @@ type change struct {
 	records []state.Record
 	added   []*object  // packed objects that are now complete
 	retired []objectID // objects whose needed messages are in those
+	// lastBatch is the ticket up to which the log has the epoch's batches. It is 0, and
+	// left out as in format 1, until the epoch has had a standby.
+	lastBatch uint64
 }
 
 func (c *change) isEmpty() bool { return len(c.records)+len(c.added)+len(c.retired) == 0 }
 
 func (c *change) encode() []byte {
-	return appendIDs(appendObjects(state.AppendRecords(nil, c.records), c.added), c.retired)
+	return appendLastBatch(appendIDs(appendObjects(state.AppendRecords(nil, c.records), c.added), c.retired), c.lastBatch)
+}
+
+func appendLastBatch(b []byte, ticket uint64) []byte {
+	if ticket == 0 {
+		return b
+	}
+	return state.AppendUints(b, ticket)
+}
+
+func readLastBatch(d *state.Decoder) uint64 {
+	if !d.More() {
+		return 0
+	}
+	return d.Uint()
 }
 
 func decodeChange(data []byte) (change, error) {
 	d := state.NewDecoder(data)
-	c := change{records: d.Records(), added: readObjects(d), retired: readIDs(d)}
+	c := change{records: d.Records(), added: readObjects(d), retired: readIDs(d), lastBatch: readLastBatch(d)}
 	return c, d.Close()
 }
 

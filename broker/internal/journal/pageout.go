@@ -34,7 +34,7 @@ func (j *Journal) runPager(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		s := &submission{urgent: true}
+		s := &submission{urgent: true, pressing: true}
 		var entries []segment.Entry
 		var records []state.Record
 		for _, p := range j.pageOuts.take() {
@@ -55,7 +55,7 @@ func (j *Journal) runPager(ctx context.Context) {
 		s.at = time.Now()
 		j.committer.inbox.put(s)
 		// Packed objects cost requests as segments do, so they keep the same pace.
-		if pause.For(ctx, j.committer.interval-time.Since(start)) != nil {
+		if pause.For(ctx, j.committer.pace.interval-time.Since(start)) != nil {
 			return
 		}
 	}

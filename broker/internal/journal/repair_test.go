@@ -239,7 +239,7 @@ func TestRepairWithoutEitherCopyOfTheCheckpoint(t *testing.T) {
 		harm(key)
 		harm(key + copySuffix)
 		report := w.repair()
-		if d, h := report.Damage, report.Holders; len(d) != 2 || d[1].Exact || len(h) != 1 || h[0].Destination.Name != lostAndFound {
+		if d, h := report.Damage, report.Holders; len(d) != 2 || d[1].Exact || len(h) != 1 || h[0].Destination.Name != state.LostAndFound {
 			w.Fatalf("got %s", must(json.Marshal(report)))
 		}
 		w.takeover().wantRecovered(report.Holders[0].ID, numbers[2:])

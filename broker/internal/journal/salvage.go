@@ -13,19 +13,17 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// lostAndFound is the queue, or the start of the queues, for messages whose holder is no longer known.
-const lostAndFound = "lost+found"
-
 const (
 	unknownRecords = "no later segment repeats its records, so the messages sent in it are lost and cannot be listed, " +
 		"and those acknowledged in it come back"
 	unknownState = "with both copies gone, the destinations and subscriptions are lost; every message that is still " +
-		"in the store goes to the queue " + lostAndFound + ", and some of them may have been consumed already"
+		"in the store goes to the queue " + state.LostAndFound + ", and some of them may have been consumed already"
 )
 
 // salvage carries a replay past damage, and keeps account of it.
 type salvage struct {
 	bucket *bucket
+	format int
 	damage []*Damage
 	// numbers is the messages that each damaged object had.
 	numbers map[*Damage]*roaring64.Bitmap
@@ -35,8 +33,8 @@ type salvage struct {
 	consumed *roaring64.Bitmap
 }
 
-func newSalvage(b *bucket) *salvage {
-	return &salvage{bucket: b, numbers: map[*Damage]*roaring64.Bitmap{}}
+func newSalvage(b *bucket, format int) *salvage {
+	return &salvage{bucket: b, format: format, numbers: map[*Damage]*roaring64.Bitmap{}}
 }
 
 // note returns the account of a damaged object.
@@ -85,7 +83,7 @@ func (s *salvage) segment(ctx context.Context, log *epochLog, id objectID, damag
 			return standIn, c, nil
 		}
 	}
-	if id.n > 0 { // segment 0 has no records to lose
+	if id.n > 0 || s.format >= StandbyFormat { // only a standby gives segment 0 records to lose
 		d.Exact, d.Unknown, s.blind = false, unknownRecords, true
 	}
 	return standIn, change{}, nil
@@ -101,7 +99,7 @@ func (s *salvage) observe(im *image, c change) {
 		switch r := record.(type) {
 		case state.Gain:
 			if im.state.Holders[r.Holder] == nil && !r.Paged {
-				im.state.Apply(declareQueue(r.Holder, fmt.Sprintf("%s.%d", lostAndFound, r.Holder)))
+				im.state.Apply(declareQueue(r.Holder, fmt.Sprintf("%s.%d", state.LostAndFound, r.Holder)))
 			}
 		case state.Lose:
 			if s.consumed != nil {
@@ -152,7 +150,7 @@ func (s *salvage) gather(ctx context.Context, im *image, checkpoint objectID) er
 	found.AndNot(roaring64.Or(s.consumed, im.needed()))
 	// The shard counts its holders from far below this, and each repair has a later checkpoint.
 	holder := state.HolderID(1<<63 | checkpoint.epoch)
-	im.state.Apply(declareQueue(holder, lostAndFound))
+	im.state.Apply(declareQueue(holder, state.LostAndFound))
 	im.state.Apply(state.Gain{Holder: holder, Numbers: found.ToArray()})
 	im.state.Apply(state.Dispatched{Holder: holder, Through: math.MaxInt64})
 	return nil

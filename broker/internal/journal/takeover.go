@@ -61,13 +61,14 @@ func (j *Journal) begin(ctx context.Context, head Head, options Options, recover
 	if endSpan(recoverySpan, err); err != nil {
 		return err
 	}
+	first := j.inherit(im, options)
 	j.mu.Lock()
 	j.image = im
 	j.mu.Unlock()
 
 	j.workers.Go(func() { j.committer.run(j.ctx) })
 	j.workers.Go(func() { j.runPager(j.ctx) })
-	return j.committer.submit(ctx, &submission{forced: true})
+	return j.committer.submit(ctx, first)
 }
 
 // claimHead swaps head to the next epoch, in our name.
@@ -82,7 +83,7 @@ func (j *Journal) claimHead(ctx context.Context, seen Head, options Options) err
 	}
 	j.claim = Head{
 		Epoch: seen.Epoch + 1, Owner: options.Instance, Address: options.Address, Claim: rand.Text(),
-		Checkpoint: seen.Checkpoint, Format: max(firstFormat, seen.Format), Counter: seen.Counter,
+		Standby: seen.Standby, Checkpoint: seen.Checkpoint, Format: max(firstFormat, seen.Format), Counter: seen.Counter,
 		version: seen.version, unknown: seen.unknown,
 	}
 	start := time.Now()

@@ -138,6 +138,9 @@ func (w *watcher) look(ctx context.Context) (released bool, err error) {
 	for _, a := range w.pending {
 		a.apply(&head)
 	}
+	if releasing {
+		head.Standby = Standby{} // everything is stored
+	}
 	writing, cancel := context.WithTimeout(ctx, ChallengePatience)
 	defer cancel()
 	w.lastWrite = time.Now()

@@ -18,12 +18,14 @@ const (
 	CrashHorizon
 	// ConsumerEviction is Eviction.Consumer.
 	ConsumerEviction
+	// Standby is shipments and their acknowledgements.
+	Standby
 
 	AllFeatures Features = 1<<iota - 1
 )
 
 // featureNames is what the features are called between instances, in the order of their bits.
-var featureNames = []string{"format-2", "crash-horizon", "consumer-eviction"}
+var featureNames = []string{"format-2", "crash-horizon", "consumer-eviction", "standby"}
 
 // Has reports whether the set includes all of another.
 func (f Features) Has(other Features) bool { return f&other == other }

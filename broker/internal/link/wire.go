@@ -1,11 +1,14 @@
 package link
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
 	"io"
 	"slices"
 	"sync/atomic"
+
+	"github.com/weirmq/weirmq/broker/internal/standby"
 )
 
 // Between peers, the link is a stream of frames:
@@ -21,6 +24,8 @@ const (
 	eventsFrame                // an epoch, then events, one after another
 	resumeFrame                // a Resume, whose batch is all commands up to…
 	resumedFrame               // …this empty frame
+	shipmentFrame              // to the standby: three tickets, then the packed batches
+	heldFrame                  // from the standby: a ticket
 
 	frameHeader = 5
 )
@@ -39,11 +44,13 @@ const (
 	keptBuffer = 1 << 20
 )
 
-// Frame is one thing that crosses between peers. One of its first three fields is set.
+// Frame is one thing that crosses between peers. One of its fields besides Bytes is set.
 type Frame struct {
 	Commands *Commands
 	Events   *Events
 	Note     []byte
+	Shipment *standby.Shipment
+	Held     uint64 // the standby holds the batches up to this
 	// Bytes is, of a frame that was read, its size on the wire.
 	Bytes int64
 }
@@ -56,6 +63,7 @@ type Writer struct {
 	open  int // where the unfinished frame starts, or -1
 	err   error
 
+	packer standby.Packer
 	agreed atomic.Uint32
 }
 
@@ -73,6 +81,13 @@ func (w *Writer) Write(f Frame) {
 		w.writeCommands(f.Commands)
 	case f.Events != nil:
 		w.writeEvents(f.Events)
+	case f.Shipment != nil:
+		w.begin(shipmentFrame)
+		w.coder.shipment(f.Shipment)
+		w.coder.b = append(w.coder.b, w.packer.Pack(f.Shipment)...)
+	case f.Held > 0:
+		w.begin(heldFrame)
+		unsigned(&w.coder, &f.Held)
 	default:
 		w.begin(noteFrame)
 		w.coder.b = append(w.coder.b, f.Note...)
@@ -241,6 +256,12 @@ func (r *Reader) Read() (Frame, error) {
 			c.resume(f.Commands.Resume)
 		case kind == eventsFrame:
 			f.Events = r.readEvents()
+		case kind == shipmentFrame:
+			f.Shipment = new(standby.Shipment)
+			c.shipment(f.Shipment)
+			f.Shipment.Packed, c.b = bytes.Clone(c.b), nil
+		case kind == heldFrame:
+			unsigned(c, &f.Held)
 		case kind == noteFrame:
 			f.Note, c.b = append([]byte{}, c.b...), nil
 		case kind == heartBeatFrame:

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 
+	"github.com/weirmq/weirmq/broker/internal/standby"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -191,4 +192,10 @@ func (r *recent) add(m *segment.Message, indexed bool) {
 		r.numbers[m] = r.added
 	}
 	r.added++
+}
+
+func (c *coder) shipment(s *standby.Shipment) {
+	unsigned(c, &s.Stored)
+	unsigned(c, &s.First)
+	unsigned(c, &s.Last)
 }

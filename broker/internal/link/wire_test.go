@@ -13,6 +13,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirmq/weirmq/broker/internal/standby"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -65,7 +66,8 @@ func randomFrames(seed uint64) []Frame {
 		}
 	}
 	sparse := &Events{Results: []Result{{Seq: 1}}, Deliveries: []Delivery{{Consumer: 1}, {Consumer: 2}}}
-	return []Frame{{Commands: first}, {Commands: later}, {Note: []byte("{}")}, {Events: events}, {Events: sparse}}
+	return []Frame{{Commands: first}, {Commands: later}, {Note: []byte("{}")}, {Events: events}, {Events: sparse},
+		{Shipment: &standby.Shipment{Stored: 1, First: 2, Last: 3, Packed: []byte("batches")}}, {Held: 3}}
 }
 
 func encode(t testing.TB, frames ...Frame) []byte {

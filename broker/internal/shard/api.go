@@ -9,6 +9,9 @@ import (
 	"log/slog"
 	"time"
 
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
@@ -43,6 +46,24 @@ type Effects struct {
 	// Broken says that a bug has left the shard in a state that must not be logged. The
 	// caller passes the events on, so that the cause is not sent again, and recovers the shard afresh.
 	Broken error
+}
+
+// Voucher is what has confirmed a batch: a standby, or else a segment.
+type Voucher struct {
+	Standby  string
+	Key      string
+	Span     trace.SpanContext // of the segment's PUT
+	Fallback string            // why the standby did not, in that mode
+}
+
+func (v Voucher) attributes() []attribute.KeyValue {
+	switch {
+	case v.Standby != "":
+		return []attribute.KeyValue{telemetry.StandbyKey.String(v.Standby)}
+	case v.Fallback != "":
+		return []attribute.KeyValue{telemetry.SegmentKey.String(v.Key), telemetry.FallbackKey.String(v.Fallback)}
+	}
+	return []attribute.KeyValue{telemetry.SegmentKey.String(v.Key)}
 }
 
 // Notice is a line for the log.

@@ -3,8 +3,6 @@ package shard
 import (
 	"iter"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/cursors"
@@ -94,8 +92,8 @@ func (hs *holdings) arriving(ticket uint64) iter.Seq2[*holder, cursors.Slot] {
 	}
 }
 
-// confirmed lets a batch's messages into their holders. The key and the span are those of its commit.
-func (hs *holdings) confirmed(ticket uint64, key string, span trace.SpanContext) {
+// confirmed lets a batch's messages into their holders.
+func (hs *holdings) confirmed(ticket uint64, by Voucher) {
 	waiting := hs.arrivals.unconfirmed[ticket]
 	if waiting == nil {
 		return
@@ -105,8 +103,8 @@ func (hs *holdings) confirmed(ticket uint64, key string, span trace.SpanContext)
 	for _, a := range *waiting {
 		m := a.slot.Item.Message
 		if a.written && m.Trace.Sampled() {
-			hs.trace(telemetry.Commit, m, m.Destination, a.slot.Item.Since, telemetry.SegmentKey.String(key))
-			hs.effects.Facts[len(hs.effects.Facts)-1].Link = span
+			hs.trace(telemetry.Commit, m, m.Destination, a.slot.Item.Since, by.attributes()...)
+			hs.effects.Facts[len(hs.effects.Facts)-1].Link = by.Span
 		}
 		a.holder.arrivingCount--
 		if a.holder.arrivingBytes -= a.slot.Item.Size(); !a.holder.dropped {

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -71,10 +69,10 @@ func (s *Shard) Handle(instance string, batch link.Commands) { s.instances.handl
 // Lost says that an instance's link has broken. Its connections are kept for link.Grace.
 func (s *Shard) Lost(instance string) { s.instances.lost(instance) }
 
-// Confirmed says that the batches up to a ticket survive a crash of the owner, the last in the segment at key.
-func (s *Shard) Confirmed(ticket uint64, key string, span trace.SpanContext) {
+// Confirmed says that the batches up to a ticket survive a crash of the owner.
+func (s *Shard) Confirmed(ticket uint64, by Voucher) {
 	for confirmed := range s.ledger.Confirm(ticket) {
-		s.holdings.confirmed(confirmed, key, span)
+		s.holdings.confirmed(confirmed, by)
 	}
 }
 

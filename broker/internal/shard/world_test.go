@@ -254,7 +254,7 @@ func (w *world) turn() (busy bool) {
 func (w *world) hear(event journal.Event) {
 	switch e := event.(type) {
 	case journal.Committed:
-		w.shard.Confirmed(e.Ticket, e.Key, e.Span)
+		w.shard.Confirmed(e.Ticket, shard.Voucher{Key: e.Key, Span: e.Span})
 		w.shard.Stored(e.Ticket)
 	case journal.PagedOut:
 		w.shard.PagedOut(e.Ticket)

@@ -52,6 +52,8 @@ func (s *State) Apply(record Record) {
 			s.Producers[name] = r.Sequence
 		}
 		s.producerOrder.Add(name, struct{}{})
+	case LostTail:
+		s.addLostTail(r)
 	case HandOver:
 		s.HandedOver = true
 	case Session:

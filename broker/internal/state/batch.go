@@ -23,6 +23,16 @@ type Batch struct {
 	Pressing bool
 }
 
+// Size returns about how many bytes the batch's messages and records take.
+func (b *Batch) Size() int {
+	const perMessage, perRecord = 64, 16
+	size := perRecord * len(b.Records)
+	for _, e := range b.Messages {
+		size += perMessage + len(e.Message.Properties) + len(e.Message.Body)
+	}
+	return size
+}
+
 // Read asks for stored messages. It sees every committed batch, and waits for
 // the page-outs of the batches handed in before it.
 type Read struct {

@@ -3,6 +3,8 @@ package state
 import (
 	"encoding/binary"
 	"errors"
+
+	"github.com/weirmq/weirmq/segment"
 )
 
 var errMalformed = errors.New("its records are malformed")
@@ -53,6 +55,18 @@ func (d *Decoder) Close() error {
 		return errMalformed
 	}
 	return nil
+}
+
+// More reports whether anything is left to read.
+func (d *Decoder) More() bool { return len(d.rest) > 0 }
+
+// Message reads what [segment.AppendMessage] wrote.
+func (d *Decoder) Message() *segment.Message {
+	m, rest, err := segment.ReadMessage(d.rest)
+	if d.rest = rest; err != nil {
+		d.Fail()
+	}
+	return m
 }
 
 // Fail marks the input as malformed.

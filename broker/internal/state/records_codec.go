@@ -23,6 +23,7 @@ const (
 	tagNote
 	tagRetain
 	tagRetainedLeaf
+	tagLostTail
 )
 
 // AppendRecords appends the stored form of a list of records.
@@ -55,6 +56,8 @@ func appendRecord(b []byte, record Record) []byte {
 		return appendNumbers(AppendUints(b, r.High, bit(r.Present)), r.Holes)
 	case Produced:
 		return AppendUints(AppendBytes(AppendUints(b, tagProduced), r.Producer), uint64(r.Sequence))
+	case LostTail:
+		return appendLostTail(b, r)
 	case HandOver:
 		return AppendUints(b, tagHandOver)
 	case Session:
@@ -119,6 +122,8 @@ func (d *Decoder) record() Record {
 		return Progress{Instance: d.text(), High: d.Uint(), Present: d.Uint() != 0, Holes: d.numbers()}
 	case tagProduced:
 		return Produced{Producer: d.text(), Sequence: int64(d.Uint())}
+	case tagLostTail:
+		return d.lostTail()
 	case tagHandOver:
 		return HandOver{}
 	case tagSession:

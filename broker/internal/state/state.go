@@ -24,6 +24,7 @@ type State struct {
 	Retained  Topics
 	// HandedOver is set from a HandOver record until the next epoch begins.
 	HandedOver bool
+	LostTails  []LostTail
 
 	instanceOrder, producerOrder recency
 }
@@ -49,6 +50,7 @@ func New() *State {
 func (s *State) Clone() *State {
 	c := New()
 	c.HandedOver, c.Retained = s.HandedOver, s.Retained.Clone()
+	c.LostTails = s.LostTails
 	for id, client := range s.Clients {
 		c.Clients[id] = &Client{client.Session, maps.Clone(client.Notes)}
 	}

@@ -18,7 +18,7 @@ const (
 	Route      Step = "route"       // one target or filter, with the verdict
 	Drop       Step = "drop"        // it reached no target, or was a duplicate
 	Schedule   Step = "schedule"    // it waits for its time
-	Commit     Step = "commit"      // its segment is in the store
+	Commit     Step = "commit"      // its segment is in the store, or the standby has it
 	PageOut    Step = "page out"    // it left memory for the store
 	PageIn     Step = "page in"     // it was read back
 	Deliver    Step = "deliver"     // a consumer got it; the span covers the wait
@@ -39,6 +39,8 @@ const (
 	MatchedKey    = attribute.Key("weirmq.route.matched")
 	ReasonKey     = attribute.Key("weirmq.reason")
 	SegmentKey    = attribute.Key("weirmq.segment")
+	StandbyKey    = attribute.Key("weirmq.standby")
+	FallbackKey   = attribute.Key("weirmq.standby.fallback")
 	ConsumerKey   = attribute.Key("weirmq.consumer.id")
 	InstanceKey   = attribute.Key("weirmq.consumer.instance")
 	DeliveriesKey = attribute.Key("weirmq.delivery.count")

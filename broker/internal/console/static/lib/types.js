@@ -82,6 +82,16 @@
  */
 
 /**
+ * @typedef {object} Confirmation
+ * @property {string} mode
+ * @property {string} [standby]
+ * @property {string} [fallback]
+ * @property {number} tailBytes
+ * @property {number} tailAge
+ * @property {{standby: string, noticed: number}[]} [lostTails]
+ */
+
+/**
  * @typedef {object} Instance
  * @property {string} id
  * @property {string} address
@@ -90,6 +100,9 @@
  * @property {string} version
  * @property {string} started
  * @property {string} configDigest
+ * @property {string} confirm
+ * @property {string} [zone]
+ * @property {Confirmation} [confirmation]
  * @property {number} connections
  * @property {string} [problem]
  */

@@ -2,27 +2,43 @@
 
 import { get } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
-import { duration } from "../lib/format.js";
+import { bytes, duration } from "../lib/format.js";
 import { table } from "../lib/table.js";
-import { badge, card, figure, heading } from "../lib/widgets.js";
+import { badge, card, figure, heading, notice, tile } from "../lib/widgets.js";
 
-/** @import { Instance, OpenView, Overview, Page } from "../lib/types.js" */
+/** @import { Confirmation, Instance, OpenView, Overview, Page } from "../lib/types.js" */
 
 /** @type {OpenView} */
 export function instancesView() {
   const list = h("div");
+  const confirmation = h("div", { class: "stack" });
   return {
     title: "Instances",
     content: [
       heading("Instances", "All serve clients. The owner also orders the messages and writes to the store, and any other can take its place."),
+      confirmation,
       card("Cluster", [], list),
     ],
     async load(signal, overview) {
       /** @type {Page<Instance>} */
       const { items } = await get("instances", {}, signal);
-      redraw(list, table(columns(overview, items.find((i) => i.owner)), items));
+      const owner = items.find((i) => i.owner);
+      redraw(confirmation, owner?.confirmation && describe(owner.confirmation));
+      redraw(list, table(columns(overview, owner), items));
     },
   };
+}
+
+/** @param {Confirmation} confirmation */
+function describe({ mode, standby, fallback, tailBytes, tailAge, lostTails = [] }) {
+  return [
+    ...lostTails.map((lost) => notice("bad", `On ${new Date(lost.noticed).toLocaleString()} an owner took over without the standby, ${lost.standby}.`,
+      "What was confirmed just before may be lost. If the standby came back, those messages are in the queue lost+found.")),
+    fallback && notice("warn", "The bucket confirms in place of a standby, which is slower.", `The reason: ${fallback}.`),
+    h("div", { class: "tiles" },
+      tile("Confirmed by", mode === "standby" && !fallback ? "the standby" : "the bucket", standby ?? `--confirm ${mode}`),
+      mode === "standby" && tile("Not yet in the bucket", bytes(tailBytes), `the oldest for ${tailAge.toFixed(1)} s`)),
+  ];
 }
 
 /**
@@ -36,10 +52,13 @@ function columns(overview, owner) {
   return [
     {
       title: "Instance",
-      cell: (i) => [h("code", { class: "name" }, i.id), i.owner && badge("owner", "in"), i.id === overview.instance && badge("serves this page", "plain")],
+      cell: (i) => [h("code", { class: "name" }, i.id), i.owner && badge("owner", "in"), i.id === owner?.confirmation?.standby && badge("standby", "in"),
+        owner && i.confirm !== owner.confirm && badge(`--confirm ${i.confirm} is not in force`, "warn"),
+        i.id === overview.instance && badge("serves this page", "plain")],
     },
     { title: "State", kind: "wide", cell: (i) => (i.problem ? [badge("not ready", "bad"), " ", i.problem] : badge("ready", "good")) },
     { title: "Peer address", cell: (i) => i.address },
+    { title: "Zone", cell: (i) => i.zone },
     { title: "Version", cell: (i) => i.version },
     { title: "Configuration", cell: (i) => [h("code", {}, i.configDigest.slice(0, 12)), differs(i) && [" ", badge("not the owner's", "warn")]].flat() },
     { title: "Epoch", kind: "number", cell: (i) => figure(i.epoch) },

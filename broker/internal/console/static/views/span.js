@@ -61,6 +61,8 @@ export function describe(span) {
     said("weirmq.reason"),
     said("weirmq.due", "until "),
     said("weirmq.segment", "segment "),
+    said("weirmq.standby", "by the standby "),
+    said("weirmq.standby.fallback", "not by a standby: "),
     said("weirmq.store.key"),
   ];
   return {
