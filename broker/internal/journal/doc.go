@@ -13,7 +13,7 @@
 // segment is
 //
 //	note     epoch | N | seal? | segments confirmed | claim | change | echo
-//	change   records | count | object... | count | id of a retired object...
+//	change   records | count | object... | count | id of a retired object... | last batch
 //	object   id | size | index
 //	id       packed? | epoch | N or K
 //
@@ -22,8 +22,9 @@
 // and a payload. That is JSON for format and head, and for a checkpoint an S2
 // block of
 //
-//	id of its segment | count | id of each earlier epoch's seal... | state | count | object...
+//	id of its segment | count | id of each earlier epoch's seal... | state | count | object... | last batch
 //
-// Integers are uvarints, and claim, change, echo and index follow their
-// lengths. Package state encodes the records and the state.
+// Integers are uvarints, and claim, change, echo and index follow their lengths.
+// The last batch is there only in format 2, once the epoch has had a standby.
+// Package state encodes the records and the state.
 package journal
