@@ -24,7 +24,7 @@ Examples:
   go run ./tools/bench load --addr 127.0.0.1:61613 --producers 8`
 
 type cli struct {
-	Load     loadCommand     `cmd:"" help:"Run one STOMP load against a broker that is already running."`
+	Load     loadCommand     `cmd:"" help:"Run one STOMP or AMQP load against a broker that is already running."`
 	Compare  compareCommand  `cmd:"" help:"Start MinIO, WeirMQ and ActiveMQ, run each load on them in turn, and print medians and ratios. Needs Linux, minio on PATH and Debian's activemq; a JDK for the JMS loads; nats and nats-server for the NATS load."`
 	Capacity capacityCommand `cmd:"" help:"Start a broker on MinIO and measure what it can hold."`
 }
@@ -37,7 +37,7 @@ func main() {
 }
 
 type loadCommand struct {
-	Addr string    `required:"" placeholder:"HOST:PORT" help:"The broker's STOMP address."`
+	Addr string    `required:"" placeholder:"HOST:PORT" help:"The broker's STOMP address, or with --amqp that for AMQP."`
 	Spec load.Spec `embed:""`
 }
 

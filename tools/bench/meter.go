@@ -62,7 +62,7 @@ func (t *target) used(before, after reading, sent int64) ([]figure, error) {
 	seconds := after.at.Sub(before.at).Seconds()
 	share := func(before, after rig.Usage) float64 { return 100 * (after.CPU - before.CPU).Seconds() / seconds }
 	figures := []figure{
-		{"broker CPU, µs per send", float64((after.broker.CPU - before.broker.CPU).Microseconds()) / float64(sent)},
+		{brokerCPU, float64((after.broker.CPU - before.broker.CPU).Microseconds()) / float64(sent)},
 		{"broker CPU, % of a core", share(before.broker, after.broker)},
 		{"client CPU, % of a core", share(before.client, after.client)},
 		{"broker peak RSS, MB", megabytes(after.broker.PeakRSS)},
@@ -115,3 +115,5 @@ func (p prices) monthly(c storeproxy.Counts, seconds float64) float64 {
 		float64(c["PUT"].Up)/gb*p.gbUp + float64(c["GET"].Down)/gb*p.gbDown
 	return bill * month / seconds
 }
+
+const brokerCPU = "broker CPU, µs per send"

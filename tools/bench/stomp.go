@@ -47,8 +47,12 @@ func stomp(spec load.Spec) driver {
 		if err != nil {
 			return nil, err
 		}
+		addr := t.front().STOMP
+		if spec.AMQP {
+			addr = t.front().AMQP
+		}
 		before := t.readSelf()
-		result, err := l.Run(ctx, t.front().STOMP)
+		result, err := l.Run(ctx, addr)
 		if err != nil {
 			return nil, err
 		}

@@ -28,6 +28,7 @@ type cast func(context.Context, *load) error
 // casts are the clients of each protocol, by their name in --clients.
 var casts = map[string]cast{
 	"stomp": castSTOMP,
+	"amqp":  castAMQP,
 	"jms":   castJMS,
 }
 

@@ -16,9 +16,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/wire"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 

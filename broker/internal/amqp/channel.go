@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"math"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 )
 
 // openWindow is the broker's session window. Link credit is what slows a sender.

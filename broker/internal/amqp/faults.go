@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 )
 
 // The error conditions.

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/convert"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 )
 
 // JMS has only strings for ids, so the other types go by a prefix.

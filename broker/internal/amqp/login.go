@@ -8,10 +8,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/wire"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 )
 
 // fastestBeat is the least interval between empty frames that the broker agrees to.

@@ -4,10 +4,10 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/cursors"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -116,6 +116,13 @@ func (l *outbound) release(how ending) {
 	if l.unwanted = how == closed; l.unwanted && l.attached {
 		l.removeSubscription()
 	}
+}
+
+// Aborted implements session.Abortable.
+func (l *outbound) Aborted() session.Reply {
+	return then(func(*session.Output) {
+		fail(l, faultf(resourceLimit, "the receiver is too slow for its destination's policy"))
+	})
 }
 
 func (l *outbound) removeSubscription() {

@@ -3,8 +3,8 @@ package amqp
 import (
 	"slices"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 )
 
 // maxBatch is about how much is written at once, and so the largest frame that is.

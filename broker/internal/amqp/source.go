@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/wire"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/convert"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -30,6 +30,7 @@ func (p *mapper) toClient(w *waiting) (parts [3][]byte) {
 		return [3][]byte{p.scratch, sent.Bare}
 	}
 	m, body := convert.ToAMQP(m)
+	_, shown := m.Properties.Stamps()
 	header := codec.Header{TTL: codec.Some(0)}
 	if m.Priority != segment.DefaultPriority {
 		header.Priority = codec.Some(uint32(m.Priority))
@@ -38,7 +39,7 @@ func (p *mapper) toClient(w *waiting) (parts [3][]byte) {
 	p.appendHeader(w, header, false)
 	p.appendAnnotations(w, annotationsFor(m, w.from, body.Type))
 	p.appendProperties(m, w.from, body.ContentType)
-	p.scratch = appendSection(p.scratch, codec.IsApplicationProperties, appendEntries(nil, m.Properties, ""))
+	p.scratch = appendSection(p.scratch, codec.IsApplicationProperties, appendEntries(nil, shown, ""))
 	p.scratch = append(p.scratch, body.Head...)
 	return [3][]byte{p.scratch, body.Data, appendSection(nil, codec.IsFooter, appendEntries(nil, m.Properties, footerPrefix))}
 }

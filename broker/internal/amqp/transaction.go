@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"strconv"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -37,9 +37,7 @@ func (c *connection) coordinate(a *arrival, encoded []byte) {
 	var m codec.Message
 	var request codec.Value
 	if err := m.Read(encoded); err == nil && m.BodyKind == codec.IsValue {
-		for request = range m.Body() {
-			break
-		}
+		request = m.Content()
 	}
 	var declare codec.Declare
 	var discharge codec.Discharge

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -77,10 +77,7 @@ func fromAMQP(m *segment.Message) (*segment.Message, error) {
 // jmsBody returns a form of 0 for a body that JMS has no type for.
 func jmsBody(sent *codec.Message) (encoding segment.Encoding, body []byte, form int64) {
 	contentType := string(sent.Properties.ContentType)
-	var first codec.Value
-	for first = range sent.Body() {
-		break
-	}
+	first := sent.Content()
 	switch t := first.Type(); {
 	case sent.BodyKind == 0:
 		hint := sent.Annotations.Get(TypeAnnotation)

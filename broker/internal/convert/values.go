@@ -5,8 +5,8 @@ import (
 	"math"
 	"strings"
 
-	"github.com/weirmq/weirmq/broker/internal/amqp/codec"
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/segment"
 )
 

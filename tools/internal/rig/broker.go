@@ -26,9 +26,9 @@ const JMSClassPath = activeMQHome + "/lib/*"
 type Broker struct {
 	*Process // the latest one; nil before Start
 
-	STOMP, OpenWire string
-	HTTP, Peer      string        // WeirMQ only
-	StartedIn       time.Duration // from the latest start until it was ready
+	STOMP, OpenWire  string
+	AMQP, HTTP, Peer string        // WeirMQ only
+	StartedIn        time.Duration // from the latest start until it was ready
 
 	dir          string
 	command, env []string
@@ -46,9 +46,10 @@ type Options struct {
 // NewWeirMQ prepares an instance that runs in dir. Both paths must be absolute.
 func NewWeirMQ(binary, dir string, o Options) (*Broker, error) {
 	b := &Broker{dir: dir, env: append(o.Env[:len(o.Env):len(o.Env)], o.Store.Env...)}
-	if err := FreeAddrs(&b.STOMP, &b.OpenWire, &b.HTTP, &b.Peer); err != nil {
+	if err := FreeAddrs(&b.STOMP, &b.OpenWire, &b.AMQP, &b.HTTP, &b.Peer); err != nil {
 		return nil, err
 	}
+	b.env = append(b.env, "WEIRMQ_AMQP="+b.AMQP) // not a flag, which the last release would refuse
 	b.command = append([]string{binary, "serve", "--store", o.Store.URL,
 		"--stomp", b.STOMP, "--openwire", b.OpenWire, "--http", b.HTTP, "--peer", b.Peer}, o.Flags...)
 	if o.Policy == "" {

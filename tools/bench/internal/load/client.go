@@ -2,17 +2,33 @@ package load
 
 import (
 	"errors"
+	"io"
 	"os"
 	"time"
 
-	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/payload"
 )
+
+// connection is a protocol's part in a load.
+type connection interface {
+	io.Closer
+	SetReadDeadline(time.Time) error
+	// send asks for a receipt unless its id is 0.
+	send(lane []string, body []byte, receipt uint64)
+	receipt() (receipt, error)
+	// consume subscribes, calls subscribed, and takes deliveries until the read deadline.
+	consume(subscriptions [][]string, subscribed func(), see func(body []byte, arrived time.Time)) error
+}
+
+type receipt struct {
+	id      uint64
+	arrived time.Time
+}
 
 // client is one producer or consumer, with what it measured.
 type client struct {
 	load *Load
-	conn *stompclient.Conn
+	conn connection
 
 	last              time.Time // of the latest receipt or delivery
 	receipt, delivery Latencies
@@ -51,7 +67,7 @@ func (c *client) produce(producer int, began time.Time) error {
 				if id.Seq++; n == batch || exhausted() {
 					receipt = uint64(id.Sent)
 				}
-				c.conn.Send(body, receipt, lane...)
+				c.conn.send(lane, body, receipt)
 			}
 			awaited++
 			continue
@@ -63,7 +79,7 @@ func (c *client) produce(producer int, began time.Time) error {
 			}
 			_ = c.conn.SetReadDeadline(due) // on a closed connection, Read fails too
 		}
-		f, err := c.conn.Read()
+		r, err := c.conn.receipt()
 		if errors.Is(err, os.ErrDeadlineExceeded) {
 			continue
 		} else if err != nil {
@@ -71,47 +87,20 @@ func (c *client) produce(producer int, began time.Time) error {
 		}
 		awaited--
 		l.receipts.Add(1)
-		c.last = f.Arrived
-		c.receipt.record(f.Arrived.Sub(l.epoch) - time.Duration(f.Receipt()))
+		c.last = r.arrived
+		c.receipt.record(r.arrived.Sub(l.epoch) - time.Duration(r.id))
 	}
 }
 
 // consume subscribes, calls subscribed, and audits deliveries until stop.
 func (c *client) consume(consumer int, subscribed func()) error {
-	l := c.load
-	witness := l.audit.witness(consumer)
-	see := func(f *stompclient.Frame) {
-		if id, ok := witness.see(f.Body); ok {
-			c.last = f.Arrived
-			c.delivery.record(f.Arrived.Sub(l.epoch) - id.Sent)
+	witness := c.load.audit.witness(consumer)
+	return c.conn.consume(witness.consumer.subscriptions, subscribed, func(body []byte, arrived time.Time) {
+		if id, ok := witness.see(body); ok {
+			c.last = arrived
+			c.delivery.record(arrived.Sub(c.load.epoch) - id.Sent)
 		}
-	}
-	take := func(f *stompclient.Frame) {
-		see(f)
-		if l.spec.Persistent {
-			c.conn.Ack(f.Header("ack"))
-		}
-	}
-
-	// A connection's frames take effect in order, so the last receipt stands for all.
-	subscriptions := witness.consumer.subscriptions
-	for _, headers := range subscriptions[1:] {
-		c.conn.Write("SUBSCRIBE", headers...)
-	}
-	err := c.conn.Call(take, "SUBSCRIBE", subscriptions[0]...)
-	subscribed()
-	for err == nil {
-		var f *stompclient.Frame
-		if f, err = c.conn.Read(); err == nil {
-			take(f)
-		}
-	}
-	if !errors.Is(err, os.ErrDeadlineExceeded) {
-		return err
-	}
-	// The receipt proves that the acknowledgements arrived. A message before it is one too many.
-	_ = c.conn.SetReadDeadline(time.Time{})
-	return c.conn.Call(see, "DISCONNECT")
+	})
 }
 
 // stop ends consume from another goroutine.

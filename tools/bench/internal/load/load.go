@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/payload"
 )
 
@@ -78,8 +77,12 @@ func (l *Load) run(ctx context.Context, addr string, producers, consumers int) (
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	clients := make([]client, producers+consumers)
+	dial := dialSTOMP
+	if l.spec.AMQP {
+		dial = dialAMQP
+	}
 	for i := range clients {
-		conn, err := stompclient.Dial(ctx, addr)
+		conn, err := dial(ctx, addr, l.spec)
 		if err != nil {
 			return Result{}, err
 		}

@@ -24,6 +24,7 @@ const (
 
 // Spec describes a load.
 type Spec struct {
+	AMQP       bool          `name:"amqp" help:"Speak AMQP 1.0, without SASL, in place of STOMP."`
 	Shape      Shape         `default:"queue" enum:"queue,topic,selectors,wildcard,fanout" help:"queue: consumers share the queues. topic: each gets everything. selectors: each selects its share of one queue. wildcard: each takes its share of the queues by a pattern. fanout: the broker must forward the queue NAME to NAME.0, NAME.1…, one per consumer."`
 	Name       string        `default:"bench" help:"Destination name, or the prefix of several. It must hold no messages."`
 	Queues     int           `default:"1" help:"Number of queues, for the queue and wildcard shapes."`

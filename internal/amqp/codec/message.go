@@ -144,6 +144,14 @@ func (m *Message) take(section Value) error {
 	return nil
 }
 
+// Content returns what the first section of the body holds, in a message that has been read.
+func (m *Message) Content() Value {
+	for content := range m.Body() {
+		return content
+	}
+	return nil
+}
+
 // Body yields the content of each section of the body of a message that has been read.
 func (m *Message) Body() iter.Seq[Value] {
 	return func(yield func(Value) bool) {
