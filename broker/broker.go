@@ -27,6 +27,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
+	"github.com/weirmq/weirmq/broker/internal/mqtt"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
@@ -100,6 +101,9 @@ func (b *Broker) STOMPAddr() string { return b.address(stomp.Protocol.Name) }
 
 // AMQPAddr returns the HOST:PORT of the first AMQP listener, or "" if there is none.
 func (b *Broker) AMQPAddr() string { return b.address(amqp.Protocol.Name) }
+
+// MQTTAddr returns the HOST:PORT of the first MQTT listener, or "" if there is none.
+func (b *Broker) MQTTAddr() string { return b.address(mqtt.Protocol.Name) }
 
 // HTTPAddr returns the HOST:PORT of the first HTTP listener, or "" if there is none.
 func (b *Broker) HTTPAddr() string { return b.address(httpProtocol) }

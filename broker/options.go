@@ -71,8 +71,8 @@ type Options struct {
 	// An address may start with tls:// or tcp://, to serve TLS or not whatever the
 	// default is. Empty means the file's connectors, or else the usual port on 127.0.0.1.
 	OpenWire, STOMP, HTTP string
-	// AMQP is the same, except that empty means only the file's connectors.
-	AMQP string
+	// AMQP and MQTT are the same, except that empty means only the file's connectors.
+	AMQP, MQTT string
 	// Peer is where other instances connect: HOST:PORT or "off". Advertise is the address that they dial.
 	Peer, Advertise string
 	// PeerKey is what instances prove to each other, in place of the key in the store.

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/amqp"
+	"github.com/weirmq/weirmq/broker/internal/mqtt"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/wire"
@@ -22,6 +23,7 @@ var protocols = []service{
 	{openwire.Protocol, func(o *Options) string { return o.OpenWire }, "127.0.0.1:61616"},
 	{stomp.Protocol, func(o *Options) string { return o.STOMP }, "127.0.0.1:61613"},
 	{amqp.Protocol, func(o *Options) string { return o.AMQP }, ""},
+	{mqtt.Protocol, func(o *Options) string { return o.MQTT }, ""},
 }
 
 const (

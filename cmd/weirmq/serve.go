@@ -29,6 +29,7 @@ type serveCommand struct {
 	OpenWire       string    `group:"Listeners" name:"openwire" placeholder:"ADDR" help:"Address for JMS clients, or off (default: the file's, else 127.0.0.1:61616)."`
 	STOMP          string    `group:"Listeners" name:"stomp" placeholder:"ADDR" help:"Address for STOMP clients, or off (default: the file's, else 127.0.0.1:61613)."`
 	AMQP           string    `group:"Listeners" name:"amqp" placeholder:"ADDR" help:"Address for AMQP 1.0 clients, such as 127.0.0.1:5672, or off (default: the file's, else off)."`
+	MQTT           string    `group:"Listeners" name:"mqtt" placeholder:"ADDR" help:"Address for MQTT clients, such as 127.0.0.1:1883, or off (default: the file's, else off)."`
 	HTTP           string    `group:"Listeners" name:"http" placeholder:"ADDR" help:"Address for HTTP, or off (default 127.0.0.1:8161)."`
 	DefaultHost    string    `group:"Listeners" placeholder:"HOST" help:"Where to listen, also for other instances, if no flag and no connector gives an address (default 127.0.0.1)."`
 	MaxConnections int       `group:"Listeners" placeholder:"N" help:"Clients on each listener (default: the file's maximumConnections, else 20000)."`
@@ -107,7 +108,7 @@ func (c *serveCommand) logger(w io.Writer) *slog.Logger {
 func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
 	o := broker.Options{
 		StoreURL: c.Store, Memory: memory, ConfigFile: c.Config, Ignore: c.Ignore,
-		OpenWire: c.OpenWire, STOMP: c.STOMP, AMQP: c.AMQP, HTTP: c.HTTP, DefaultHost: c.DefaultHost, MaxConnections: c.MaxConnections,
+		OpenWire: c.OpenWire, STOMP: c.STOMP, AMQP: c.AMQP, MQTT: c.MQTT, HTTP: c.HTTP, DefaultHost: c.DefaultHost, MaxConnections: c.MaxConnections,
 		Peer: c.Peer, Advertise: c.Advertise, PeerKey: c.PeerKey, DrainWait: c.DrainWait,
 		Users: c.User, UsersFile: c.UsersFile, GroupsFile: c.GroupsFile, AllowAnonymous: c.AllowAnonymous, AllowOrigins: c.AllowOrigin,
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA, TLSClientOptional: c.TLSClientOptional,

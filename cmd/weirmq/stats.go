@@ -48,6 +48,7 @@ type overview struct {
 	Instances, Connections, Waiting, InFlight, Scheduled, Prepared int
 	Unrouted                                                       int
 	MemoryUsed, MemoryLimit, StoredBytes                           size
+	MQTT                                                           *struct{ Clients, Sessions, Away, Retained int }
 	Costs                                                          []struct {
 		Class string
 		Total float64
@@ -94,6 +95,9 @@ func (o *overview) describe(r *report) {
 		costs = append(costs, fmt.Sprintf("$%.2f on %s", c.Total, c.Class))
 	}
 	r.line("Bucket    %s; a month at this rate costs %s", o.StoredBytes, strings.Join(costs, " or "))
+	if m := o.MQTT; m != nil {
+		r.line("MQTT      %s, %s (%d away), %s", count(m.Clients, "client"), count(m.Sessions, "lasting session"), m.Away, count(m.Retained, "retained message"))
+	}
 	if o.Prepared > 0 {
 		r.line("Prepared  %s", count(o.Prepared, "transaction"))
 	}

@@ -72,7 +72,7 @@ func TestLoadsOnActiveMQ(t *testing.T) {
 		})
 	}
 	l := &lab{dir: t.TempDir()}
-	broker, err := l.start(t.Context(), activeMQ{small(load.FanOut, 1).Policy()})
+	broker, err := l.start(t.Context(), activeMQ{policy: small(load.FanOut, 1).Policy()})
 	rig.Require(t, err)
 	defer broker.close()
 

@@ -24,6 +24,8 @@ type capacityCommand struct {
 	Backlog   backlogCheck   `cmd:"" help:"Store a backlog, kill -9, restart, and drain it in order. Target: a million within 256 MB and a restart under 3 s; ten million within twice that."`
 	Shrink    shrinkCheck    `cmd:"" help:"Mix a few unread messages into consumed traffic, and watch the bucket. Target: under a twentieth of what was written within 30 s."`
 	Crowd     crowdCheck     `cmd:"" help:"Memory of idle connections, each subscribed to its own queue. Target: 10,000 within 500 MB, and 1,000 in about a tenth of the extra."`
+	Fleet     fleetCheck     `cmd:"" help:"Connect MQTT devices with lasting sessions, and kill their instance. Target: 10,000 under 300 MB, all back within 10 s."`
+	Retained  retainedCheck  `cmd:"" help:"Retain a message on each of many MQTT topics, kill -9, and look some up. Target: a million within twice --memory plus 64 MiB, two GETs for one."`
 	Large     largeCheck     `cmd:"" help:"Pass one large message. Target: 50 MB."`
 	Oversized oversizedCheck `cmd:"" help:"Send a burst of oversized frames. Target: all refused, under 128 MB, still serving."`
 	Soak      soakCheck      `cmd:"" help:"Churn connections, temporary queues and scheduled messages beside a light load. Target: level memory, goroutines and bucket size."`

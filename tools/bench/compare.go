@@ -21,7 +21,7 @@ const nativeWarmup = 2 * time.Second
 type compareCommand struct {
 	List     bool          `help:"List the loads and run nothing."`
 	Only     []string      `placeholder:"NAME" help:"Run only these loads. Repeat the flag or use commas; * matches anything."`
-	Brokers  []string      `default:"weirmq,activemq,nats" enum:"weirmq,activemq,nats" help:"Run only these brokers."`
+	Brokers  []string      `default:"weirmq,activemq,nats,mosquitto" enum:"weirmq,activemq,nats,mosquitto" help:"Run only these brokers."`
 	Runs     int           `default:"3" help:"Runs of each load on each broker."`
 	Duration time.Duration `default:"10s" help:"How long each run sends."`
 	Warmup   time.Duration `default:"15s" help:"How long ActiveMQ runs a load before it is measured. Other brokers get at most 2s."`
@@ -86,7 +86,7 @@ func (c *compareCommand) Run(ctx context.Context) error {
 
 // choose applies --only and --brokers.
 func (c *compareCommand) choose() ([]scenario, error) {
-	all, picked := scenarios(), map[string]bool{}
+	all, picked := append(scenarios(), mqttScenarios()...), map[string]bool{}
 	for _, pattern := range c.Only {
 		found := false
 		for _, s := range all {

@@ -198,12 +198,19 @@ func (w weirMQ) openStore(ctx context.Context, t *target) (_ rig.Store, err erro
 	return t.bucket.S3(t.proxy.Addr()), nil
 }
 
-type activeMQ struct{ policy string }
+type activeMQ struct {
+	policy string
+	mqtt   bool
+}
 
 func (activeMQ) name() string { return "ActiveMQ" }
 
 func (a activeMQ) start(ctx context.Context, t *target) error {
-	b, err := rig.NewActiveMQ(t.dir, a.policy)
+	prepare := rig.NewActiveMQ
+	if a.mqtt {
+		prepare = rig.NewActiveMQWithMQTT
+	}
+	b, err := prepare(t.dir, a.policy)
 	if err != nil {
 		return err
 	}

@@ -25,7 +25,7 @@ Examples:
 
 type cli struct {
 	Load     loadCommand     `cmd:"" help:"Run one STOMP or AMQP load against a broker that is already running."`
-	Compare  compareCommand  `cmd:"" help:"Start MinIO, WeirMQ and ActiveMQ, run each load on them in turn, and print medians and ratios. Needs Linux, minio on PATH and Debian's activemq; a JDK for the JMS loads; nats and nats-server for the NATS load."`
+	Compare  compareCommand  `cmd:"" help:"Start MinIO, WeirMQ and ActiveMQ, run each load on them in turn, and print medians and ratios. Needs Linux, minio on PATH and Debian's activemq; a JDK for the JMS loads; nats and nats-server for the NATS load; mosquitto and libmqtt-client-java for the MQTT loads."`
 	Capacity capacityCommand `cmd:"" help:"Start a broker on MinIO and measure what it can hold."`
 }
 

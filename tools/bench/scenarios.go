@@ -29,7 +29,7 @@ type side struct {
 func alone(w weirMQ, d driver) []side { return []side{{w.name(), w, d}} }
 
 func versus(w weirMQ, d driver) []side {
-	return append(alone(w, d), side{activeMQ{}.name(), activeMQ{w.policy}, d})
+	return append(alone(w, d), side{activeMQ{}.name(), activeMQ{policy: w.policy}, d})
 }
 
 // waiting makes a load one of so many producers that wait for each receipt, and one consumer.

@@ -30,6 +30,7 @@ var casts = map[string]cast{
 	"stomp": castSTOMP,
 	"amqp":  castAMQP,
 	"jms":   castJMS,
+	"mqtt":  castMQTT,
 }
 
 // loadOptions describes a load.

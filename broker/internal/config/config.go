@@ -74,6 +74,8 @@ type Connector struct {
 
 	AMQP AMQPOptions
 
+	MQTT MQTT
+
 	Line int
 }
 

@@ -50,7 +50,7 @@ func (r *reader) commonOptions(c *Connector) rules {
 		"ignoreRemoteWireFormat ignoreAllWireFormatInfo":                      r.only("false", r.differs("the shorter of the connector's and the client's time of silence applies")),
 		"readCheckTime writeCheckTime initialDelayTime":                       r.ignored("wireFormat.maxInactivityDuration sets these"),
 		"defaultHeartBeat websocket.maxIdleTime":                              r.differs("a client that asks for no heart-beats may be silent for ever"),
-		"connectAttemptTimeout wireFormat.connectionAttemptTimeout":           r.ignored("a client has 30 s to log in"),
+		"wireFormat.connectionAttemptTimeout":                                 r.ignored("a client has 30 s to log in"),
 		"maxDataLength wireFormat.maxDataLength websocket.maxTextMessageSize": r.differs("only wireFormat.maxFrameSize limits a message"),
 		"wireFormat.version minmumWireFormatVersion":                          r.ignored("each client gets the newest of the versions 1 to 12 that it has"),
 

@@ -15,8 +15,8 @@ const tlsVersions = "TLS 1.2 and 1.3 are offered, with safe ciphers only"
 // protocols maps the first word of a URI's scheme to a protocol; to "" for one that we lack.
 var protocols = map[string]string{
 	"tcp": "openwire", "nio": "openwire", "ssl": "openwire", "auto": "openwire", "stomp": "stomp", "ws": "ws", "wss": "ws",
-	"amqp": "amqp",
-	"mqtt": "", "http": "", "https": "", "vm": "", "udp": "", "multicast": "", "xmpp": "",
+	"amqp": "amqp", "mqtt": "mqtt",
+	"http": "", "https": "", "vm": "", "udp": "", "multicast": "", "xmpp": "",
 }
 
 // firstProtocols are those of the first release.
@@ -64,7 +64,7 @@ func (r *reader) connector(n *node) {
 				r.connectorURI(n, uri, &c)
 			}
 		}),
-	}.with(r.connectorSettings()))
+	}.with(r.connectorSettings()).with(r.linkStealing(&c)))
 	if !r.require(n, "uri") {
 		return
 	}
@@ -79,8 +79,6 @@ func (r *reader) connector(n *node) {
 	r.config.Connectors = append(r.config.Connectors, c)
 	r.report(n, Honoured, "%s", c.describe())
 }
-
-const noStealing = "a client id that is in use is refused to a second connection"
 
 func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 	address, query, _ := strings.Cut(uri, "?")
@@ -111,13 +109,13 @@ func (r *reader) connectorURI(n *node, uri string, c *Connector) {
 		}),
 		"enabledCipherSuites":            r.differs(tlsVersions),
 		"verifyHostName":                 r.only("false", r.refused("a client's certificate is not checked against its host name")),
-		"allowLinkStealing":              r.only("false", r.differs(noStealing)),
 		"wireFormat.maxFrameSizeEnabled": r.only("true", r.differs("frames always have a size limit")),
 	}.with(r.commonOptions(c))
 	if c.Protocol == "amqp" || c.Protocol == "ws" || c.Auto != "" {
 		table = table.with(r.amqpOptions(&c.AMQP))
 		query = strings.ReplaceAll(query, "wireFormat.amqp.", "wireFormat.") // as an auto connector has them
 	}
+	table = table.with(r.mqttOptions(c)).with(r.linkStealing(c))
 	// Any option may be written with this prefix.
 	r.options(n, strings.ReplaceAll("&"+query, "&transport.", "&"), table)
 }

@@ -355,6 +355,9 @@ components:
         storedBytes: {type: integer}
         pagedBytes: {type: integer, description: Non-persistent messages that are in the store.}
         storeTrouble: {type: string}
+        mqtt:
+          description: Absent while there is nothing to count. Sessions are those that outlive a connection, and away those that have none.
+          properties: {clients: {type: integer}, sessions: {type: integer}, away: {type: integer}, retained: {type: integer}, wills: {type: integer}}
         store: {type: array, description: Summed over the instances., items: {$ref: "#/components/schemas/StoreUse"}}
         costs:
           type: array

@@ -31,7 +31,8 @@ type Connect struct {
 	// A fault-tolerant client may repeat sends after it has reconnected.
 	FaultTolerant, Reconnected bool
 	// Quiet connections, such as those behind HTTP requests, cause no advisory.
-	Quiet bool
+	Quiet  bool
+	Device *Device // of an MQTT client
 }
 
 // Disconnect ends a connection. It is confirmed once all that the connection sent has taken effect.
@@ -49,6 +50,9 @@ type Send struct {
 	// Producer is unique in its connection. Flow control holds each back on its own, in order.
 	Producer uint64
 	Message  *segment.Message
+	// Once, if set, is a QoS 2 packet identifier. It is noted in the session together
+	// with the message, and a send whose identifier is noted already does nothing.
+	Once uint16
 }
 
 // Announce tells of a producer, for advisories and an early check of its rights.

@@ -31,7 +31,7 @@ func (c *coder) fail() {
 	}
 }
 
-func unsigned[T ~uint8 | ~uint32 | ~uint64](c *coder, v *T) {
+func unsigned[T ~uint8 | ~uint16 | ~uint32 | ~uint64](c *coder, v *T) {
 	if !c.reading {
 		c.b = binary.AppendUvarint(c.b, uint64(*v))
 		return

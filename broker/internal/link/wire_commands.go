@@ -9,6 +9,7 @@ var commandTypes = []func() Command{
 	blank[Decide], blank[Recover], blank[Create], blank[Delete], blank[RemoveDurable],
 	blank[Operate], blank[Resize], blank[Pull], blank[Forget],
 	blank[Drain], blank[FindDurable],
+	blank[Note], blank[Resubscribe], blank[Part],
 }
 
 var commandTags = func() map[reflect.Type]uint8 {
@@ -53,7 +54,9 @@ func (c *coder) command(command Command) {
 	switch v := command.(type) {
 	case *Send:
 		unsigned(c, &v.Producer)
-		c.message(&v.Message)
+		if c.message(&v.Message); c.agreed.Has(Format2) {
+			unsigned(c, &v.Once)
+		}
 	case *Ack:
 		c.settlement(&v.Settlement)
 		c.flags(&v.Awaited)
@@ -74,7 +77,9 @@ func (c *coder) command(command Command) {
 		list(c, &v.Groups, (*coder).text)
 		c.text(&v.Protocol)
 		c.text(&v.Remote)
-		c.flags(&v.FaultTolerant, &v.Reconnected, &v.Quiet)
+		if c.flags(&v.FaultTolerant, &v.Reconnected, &v.Quiet); c.agreed.Has(Format2) {
+			c.device(&v.Device)
+		}
 	case *Disconnect:
 		c.flags(&v.Abandon)
 	case *Announce:
@@ -130,6 +135,8 @@ func (c *coder) command(command Command) {
 		signed(c, &v.Timeout)
 	case *Forget:
 		unsigned(c, &v.Failed)
+	default:
+		c.deviceCommand(command)
 	}
 }
 

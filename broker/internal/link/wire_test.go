@@ -9,6 +9,7 @@ import (
 	"go/token"
 	"io"
 	"math/rand/v2"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -114,14 +115,17 @@ func TestEveryFieldCrosses(t *testing.T) {
 }
 
 func TestEveryCommandHasATag(t *testing.T) {
-	file, err := parser.ParseFile(token.NewFileSet(), "commands.go", nil, 0)
-	if err != nil {
-		t.Fatal(err)
-	}
+	names, _ := filepath.Glob("*.go") // the pattern is valid
 	declared := 0
-	for node := range ast.Preorder(file) {
-		if field, ok := node.(*ast.Field); ok && field.Names == nil && fmt.Sprint(field.Type) == "Header" {
-			declared++
+	for _, name := range names {
+		file, err := parser.ParseFile(token.NewFileSet(), name, nil, 0)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for node := range ast.Preorder(file) {
+			if field, ok := node.(*ast.Field); ok && field.Names == nil && fmt.Sprint(field.Type) == "Header" {
+				declared++
+			}
 		}
 	}
 	if declared != len(commandTags) {

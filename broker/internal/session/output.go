@@ -98,7 +98,9 @@ func (s *Session) take(batch []Output) []Output {
 			continue
 		case o.Message != nil:
 			s.taken += o.Message.Size()
-			o.Consumer.handedOut(o.Tag)
+			if o.Consumer.handedOut(o.Tag); s.connect.Device == nil && o.Destination.Kind == segment.Topic {
+				o.Message = withoutRetainFlag(o.Message)
+			}
 		}
 		batch = append(batch, o)
 	}

@@ -12,6 +12,11 @@ import (
 // control holds back each on its own, and keeps its order. Send blocks while
 // that producer has too much unconfirmed.
 func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
+	s.send(&link.Send{Producer: producer, Message: m}, reply)
+}
+
+func (s *Session) send(command *link.Send, reply Reply) {
+	m, producer := command.Message, command.Producer
 	span := s.accept(m, 0)
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
@@ -24,7 +29,7 @@ func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
 		s.refuse(reply, err)
 		return
 	}
-	s.hub.submit(request{command: &link.Send{Producer: producer, Message: m}, session: s, reply: reply, bytes: m.Size(), span: span})
+	s.hub.submit(request{command: command, session: s, reply: reply, bytes: m.Size(), span: span})
 }
 
 // accept gives a message what only the broker may say of it.

@@ -20,12 +20,13 @@ import (
 // Session is one client connection. Its methods are safe for concurrent use.
 // Once it is closed, further requests are dropped.
 type Session struct {
-	hub      *Hub
-	id       uint64
-	connect  *link.Connect // nil before the login
-	admitted bool          // the shard has confirmed connect
-	closed   bool
-	ended    bool // no more outputs will come
+	hub          *Hub
+	id           uint64
+	connect      *link.Connect // nil before the login
+	admitted     bool          // the shard has confirmed connect
+	closed       bool
+	recollection []byte // the answer to connect, until it is asked for
+	ended        bool   // no more outputs will come
 
 	consumers    map[uint64]*Consumer
 	producers    map[string]*link.Announce
@@ -75,7 +76,8 @@ type Login struct {
 	// ConnectionID is the client's own, if its protocol has one.
 	ConnectionID, ClientID string
 
-	FaultTolerant, Reconnected, Quiet bool // as in link.Connect
+	FaultTolerant, Reconnected, Quiet bool         // as in link.Connect
+	Device                            *link.Device // likewise
 }
 
 // Connect authenticates the client and waits for the shard to admit it. Errors
@@ -88,15 +90,20 @@ func (s *Session) Connect(ctx context.Context, login Login) error {
 	if err != nil {
 		return err
 	}
+	if login.Device != nil {
+		if err := s.hub.RequireFormat(ctx, 2, "MQTT"); err != nil {
+			return err
+		}
+	}
 	connect := &link.Connect{
 		ID: login.ConnectionID, ClientID: login.ClientID, User: identity.User, Groups: identity.Groups,
 		Protocol: login.Protocol, Remote: login.Remote,
-		FaultTolerant: login.FaultTolerant, Reconnected: login.Reconnected, Quiet: login.Quiet,
+		FaultTolerant: login.FaultTolerant, Reconnected: login.Reconnected, Quiet: login.Quiet, Device: login.Device,
 	}
 	if connect.ID == "" {
 		connect.ID = fmt.Sprintf("ID:%s-%d", s.hub.options.Instance, s.id)
 	}
-	_, err = s.Await(ctx, func(reply Reply) {
+	s.recollection, err = s.Await(ctx, func(reply Reply) {
 		s.hub.mu.Lock()
 		defer s.hub.mu.Unlock()
 		switch {

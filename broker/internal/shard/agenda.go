@@ -43,7 +43,7 @@ func (ag *agenda) feed(c *consumer) {
 // watchExpiry notes that a waiting message expires at a time in milliseconds, or with 0 never.
 func (ag *agenda) watchExpiry(h *holder, at int64) {
 	e := &h.expiry
-	if at <= 0 || e.next != 0 && e.next <= at || h.Kind == state.Schedule || h.Kind == state.Branch || h.isTopic() {
+	if at <= 0 || e.next != 0 && e.next <= at || h.Kind == state.Schedule || h.Kind == state.Branch || h.isTopic() && h.Kind != state.Retained {
 		return
 	}
 	e.next = at

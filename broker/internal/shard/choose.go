@@ -78,6 +78,9 @@ func (a *attachment) takes(slot cursors.Slot) bool {
 // wants applies a queue consumer's filters. A subscription has applied them on arrival.
 func (a *attachment) wants(slot cursors.Slot) bool {
 	c, h, m := a.consumer, a.holder, slot.Item.Message
+	if member, reserved := h.reserved[slot.Number]; reserved {
+		return member == c.conn.ClientID
+	}
 	if h.Kind != state.Destination || c.selector == nil && !c.NoLocal {
 		return true
 	}

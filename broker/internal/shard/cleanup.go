@@ -13,6 +13,7 @@ import (
 type cleanUp struct {
 	*turn
 	destinations  *destinations
+	devices       *devices
 	holdings      *holdings
 	subscriptions *subscriptions
 
@@ -52,9 +53,10 @@ func (cu *cleanUp) removeOfflineDurables() {
 	}
 }
 
-// dropOrphansLater gives the owners of temporary destinations and subscribers' messages time to come back for them.
+// dropOrphansLater gives the owners of temporary destinations, MQTT sessions and subscribers' messages time to come back for them.
 func (cu *cleanUp) dropOrphansLater() {
 	cu.timers.set(&cu.orphanTimer, cu.now.Add(link.Grace), func() {
+		cu.devices.giveUpAbsent()
 		for _, h := range inOrder(cu.holdings.byID) {
 			if cu.subscriptions.orphans[h.Owner] == h {
 				delete(cu.subscriptions.orphans, h.Owner)

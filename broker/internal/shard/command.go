@@ -14,8 +14,10 @@ type interpreter struct {
 	connections   *connections
 	consumers     *consumers
 	destinations  *destinations
+	devices       *devices
 	flow          *flowControl
 	ledger        *ledger.Ledger
+	notes         *deviceNotes
 	operator      *operator
 	settler       *settler
 	subscriptions *subscriptions
@@ -41,7 +43,7 @@ func (ip *interpreter) execute(in *instance, command link.Command) {
 	ip.calls.guard(c, func() {
 		switch {
 		case isLogin:
-			ip.calls.finish(c, ip.connections.connect(conn))
+			ip.connections.logIn(c)
 		case known:
 			ip.run(c, command)
 		default:
@@ -86,6 +88,19 @@ func (ip *interpreter) run(c call, command link.Command) {
 		} else {
 			ip.calls.reply(c, found)
 		}
+	case *link.Resubscribe:
+		ip.consumers.resubscribe(c, command)
+	case *link.Note:
+		if err := ip.notes.note(conn, command); err == nil && command.Lazy {
+			ip.ledger.FinishLazily(c.Call)
+		} else if err == nil {
+			ip.calls.sync(c)
+		} else {
+			ip.calls.finish(c, err)
+		}
+	case *link.Part:
+		ip.devices.part(command)
+		ip.calls.finish(c, nil)
 	case *link.Decide:
 		ip.branches.decide(c, command)
 	case *link.Recover:

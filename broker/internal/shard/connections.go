@@ -17,11 +17,43 @@ type connections struct {
 	calls         *calls
 	consumers     *consumers
 	destinations  *destinations
+	devices       *devices
 	directory     *directory
 	flow          *flowControl
 	ledger        *ledger.Ledger
 	roster        *roster
 	subscriptions *subscriptions
+}
+
+// logIn admits a connection, and tells an MQTT client what was kept of its session.
+func (cn *connections) logIn(c call) {
+	var err *link.Error
+	if c.conn.Device != nil {
+		err = cn.makeWay(c)
+	}
+	if err == nil {
+		err = cn.connect(c.conn)
+	}
+	if err != nil || c.conn.Device == nil {
+		cn.calls.finish(c, err)
+		return
+	}
+	if c.Repeated {
+		cn.ledger.WaitForAll(c.conn.caller) // the original may not have committed yet
+	}
+	cn.calls.reply(c, cn.devices.arrive(c.conn))
+}
+
+// makeWay closes the connection that has a device's client id, if the device may take that.
+func (cn *connections) makeWay(c call) *link.Error {
+	rival := cn.roster.clientIDs[c.conn.ClientID]
+	steals, err := cn.devices.check(c, rival)
+	if err == nil && steals && rival != nil {
+		reason := link.Errorf(link.ClientIDInUse, "client id %q has connected again from %s", rival.ClientID, c.conn.Remote)
+		cn.flow.failHeld(rival, reason)
+		cn.evict(rival, reason)
+	}
+	return err
 }
 
 func (cn *connections) connect(conn *connection) *link.Error {
@@ -104,6 +136,7 @@ func (cn *connections) close(conn *connection) {
 	}
 	cn.advisor.connection(conn, true)
 	cn.unregister(conn)
+	cn.devices.depart(conn)
 }
 
 func (cn *connections) unregister(conn *connection) {

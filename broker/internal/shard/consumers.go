@@ -141,7 +141,7 @@ func (co *consumers) attach(c *consumer) *link.Error {
 	var topics []segment.Destination
 	for _, part := range c.parts {
 		if !dispatch.IsPattern(part.Name) && !isAdvisory(part) {
-			_, _ = co.destinations.ensure(part) // after a crash; should it fail, the consumer waits for it to exist
+			_, _ = co.destinations.ensureFor(c.conn, part) // after a crash; should it fail, the consumer waits for it to exist
 		}
 		if !part.Kind.IsQueue() {
 			topics = append(topics, part)

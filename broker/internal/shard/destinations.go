@@ -22,14 +22,16 @@ type destinations struct {
 	holdings      *holdings
 	ledger        *ledger.Ledger
 	memory        *memory
+	retained      *retainedIndex
 	subscriptions *subscriptions
 
+	passing   passing
 	crowdedAt time.Time // when idle topics were last removed to make room
 }
 
 // makeRoom enforces the limit, after removing the topics that have nothing to lose.
 func (ds *destinations) makeRoom() *link.Error {
-	if len(ds.directory.byName) >= MaxDestinations && ds.now.Sub(ds.crowdedAt) >= time.Second {
+	if ds.counted() >= MaxDestinations && ds.now.Sub(ds.crowdedAt) >= time.Second {
 		ds.crowdedAt = ds.now
 		for _, h := range inOrder(ds.holdings.byID) {
 			if d := h.destination; d != nil && d.name.Kind == segment.Topic && d.lastUsed.Before(ds.now) && d.history.Size() == 0 && d.isIdle() {
@@ -37,7 +39,7 @@ func (ds *destinations) makeRoom() *link.Error {
 			}
 		}
 	}
-	if len(ds.directory.byName) >= MaxDestinations {
+	if ds.counted() >= MaxDestinations {
 		return link.Errorf(link.OverLimit, "over the limit of %d destinations", MaxDestinations)
 	}
 	return nil
@@ -67,7 +69,7 @@ func (ds *destinations) open(conn *connection, right auth.Right, parts []segment
 		missing = append(missing, part)
 	}
 	for _, part := range missing {
-		if _, err := ds.ensure(part); err != nil {
+		if _, err := ds.ensureFor(conn, part); err != nil {
 			return err
 		}
 	}
@@ -232,6 +234,9 @@ func (ds *destinations) delete(conn *connection, list segment.Destination) *link
 	}
 	for _, d := range doomed {
 		ds.destroy(d)
+	}
+	for _, part := range parts {
+		ds.retained.forget(part)
 	}
 	return nil
 }

@@ -17,7 +17,8 @@ type directory struct {
 	queuePatterns dispatch.Index[*consumer]    // to attach them to new queues
 	topicPatterns dispatch.Index[*holder]      // likewise for subscriptions and new topics
 	durables      map[durableKey]*holder
-	schedule      *holder // nil until a message has been scheduled
+	durablesOf    map[string][]*holder // by client id
+	schedule      *holder              // nil until a message has been scheduled
 }
 
 // lastRoute is through which destination the latest forwarded message came to a holder.
@@ -132,4 +133,16 @@ func (dir *directory) countersFor(h *holder, m *segment.Message) *Counters {
 		return &dir.tally.elsewhere
 	}
 	return &d.counters
+}
+
+func (dir *directory) fileDurable(h *holder) {
+	dir.durablesOf[h.ClientID] = append(dir.durablesOf[h.ClientID], h)
+}
+
+func (dir *directory) unfileDurable(h *holder) {
+	if rest := slices.DeleteFunc(dir.durablesOf[h.ClientID], func(k *holder) bool { return k == h }); len(rest) > 0 {
+		dir.durablesOf[h.ClientID] = rest
+	} else {
+		delete(dir.durablesOf, h.ClientID)
+	}
 }

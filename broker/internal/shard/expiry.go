@@ -14,6 +14,7 @@ type expiry struct {
 	deadLetters *deadLetters
 	holdings    *holdings
 	pager       *pager
+	retained    *retainedIndex
 
 	waiting []*expiryScan // for their next step
 	running int           // steps that wait for the store
@@ -135,7 +136,11 @@ func (ex *expiry) step(scan *expiryScan) (looked int) {
 }
 
 func (ex *expiry) expire(scan *expiryScan, number uint64) {
-	if slot, ok := scan.holder.cursor.Take(number); ok {
+	if slot, _ := scan.holder.cursor.Get(number); scan.holder.Kind == state.Retained {
+		if scan.found = true; slot.Item != nil {
+			ex.retained.set(slot.Item.Message.Destination, 0)
+		}
+	} else if slot, ok := scan.holder.cursor.Take(number); ok {
 		scan.found = true
 		ex.deadLetters.expire(scan.holder, slot)
 	}

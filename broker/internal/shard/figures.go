@@ -17,7 +17,9 @@ type gauges struct {
 	flow      *flowControl
 	holdings  *holdings
 	memory    *memory
+	notes     *deviceNotes
 	pager     *pager
+	retained  *retainedIndex
 	roster    *roster
 }
 
@@ -39,6 +41,8 @@ type Counters struct {
 type tally struct {
 	delivered, unrouted, pagedIn uint64
 	elsewhere                    Counters // for messages whose destination is gone
+	passed                       Counters // of the passing topics that are gone
+	wills                        uint64
 	blocks                       map[Limit]uint64
 	hops                         map[hopKey]*Traffic
 }
@@ -91,14 +95,15 @@ func (t *tally) countBlock(limit Limit) {
 
 // Figures is a snapshot of the shard.
 type Figures struct {
-	Epoch       uint64 `json:"epoch"`
-	Connections int    `json:"connections"`
-	MemoryUsed  int64  `json:"memoryUsed"`
-	MemoryLimit int64  `json:"memoryLimit"`
-	StoredBytes int64  `json:"storedBytes"`
-	PagedBytes  int64  `json:"pagedBytes"`
-	Scheduled   int    `json:"scheduled"`
-	Prepared    int    `json:"prepared"`
+	Epoch       uint64      `json:"epoch"`
+	Connections int         `json:"connections"`
+	MemoryUsed  int64       `json:"memoryUsed"`
+	MemoryLimit int64       `json:"memoryLimit"`
+	StoredBytes int64       `json:"storedBytes"`
+	PagedBytes  int64       `json:"pagedBytes"`
+	Scheduled   int         `json:"scheduled"`
+	Prepared    int         `json:"prepared"`
+	MQTT        MQTTFigures `json:"mqtt"`
 
 	Delivered uint64           `json:"delivered"`
 	Unrouted  uint64           `json:"unrouted"`
@@ -129,6 +134,7 @@ func (gs *gauges) figures() Figures {
 		MemoryLimit: gs.memory.limit(), StoredBytes: gs.usage.StoredBytes, PagedBytes: gs.memory.pagedBytes,
 		Delivered: gs.tally.delivered, Unrouted: gs.tally.unrouted, PagedIn: gs.tally.pagedIn, Blocks: maps.Clone(gs.tally.blocks),
 	}
+	f.MQTT = gs.mqttFigures()
 	if h := gs.directory.schedule; h != nil {
 		f.Scheduled = h.depth()
 	}

@@ -17,6 +17,7 @@ type histories struct {
 	holdings  *holdings
 	memory    *memory
 	pager     *pager
+	retained  *retainedIndex
 	retainer  *retainer
 
 	trimmedAt time.Time
@@ -28,7 +29,7 @@ type histories struct {
 // quarter of the memory; past that, a topic's history slides but does not grow.
 func (hi *histories) remember(d *destination, m *segment.Message, notBefore uint64) {
 	if dispatch.AsksToBeRetained(m) {
-		if hi.retainer.retain(d, dispatch.Retained(m), notBefore); len(m.Body) == 0 {
+		if hi.retain(d, dispatch.Retained(m), notBefore); len(m.Body) == 0 {
 			return
 		}
 	}
@@ -51,6 +52,20 @@ func (hi *histories) remember(d *destination, m *segment.Message, notBefore uint
 	hi.memory.historyBytes += d.history.Size() - before
 }
 
+// retain keeps a topic's retained message in one of the two places for it, and clears the other.
+func (hi *histories) retain(d *destination, m *segment.Message, notBefore uint64) {
+	if d.name.Kind != segment.Topic || !hi.retained.takes(m) {
+		hi.retained.set(d.name, 0)
+		hi.retainer.retain(d, m, notBefore)
+		return
+	}
+	if hi.retained.retain(d.name, m, notBefore); d.retaining != nil || d.holder.depth() > 0 {
+		clearing := withoutBody(m)
+		clearing.Persistent = true
+		hi.retainer.retain(d, clearing, notBefore)
+	}
+}
+
 // makeRoom reports whether so many bytes fit, if need be once quiet topics have forgotten what is too old.
 func (hi *histories) makeRoom(bytes int64) bool {
 	m, limit := hi.memory, hi.memory.limit()/4
@@ -65,34 +80,45 @@ func (hi *histories) makeRoom(bytes int64) bool {
 	return m.historyBytes+bytes <= limit
 }
 
-// replay gives a new subscription what happened before it, retained messages first, and then calls done.
+// replay gives a new subscription what happened before it, and then calls done.
 func (hi *histories) replay(c *consumer, done func()) {
-	h := c.subscription
+	h, to := c.subscription, c.asReceiver()
+	if !c.Retroactive {
+		to.topics = slices.DeleteFunc(slices.Clone(to.topics), func(d segment.Destination) bool { return !hi.config.PolicyFor(d).AlwaysRetroactive })
+	}
 	topics := slices.DeleteFunc(slices.Clone(hi.directory.matching(c.parts)), func(d *destination) bool {
 		return !d.holder.isTopic() || !c.Retroactive && !d.holder.policy.AlwaysRetroactive
 	})
-	recent := make([][]*segment.Message, len(topics))
-	for i, d := range topics {
+	finish := afterAll(3, done)
+	hi.retainer.replay(to, topics, finish)
+	hi.retained.replay(to, finish)
+	for _, d := range topics {
 		before := d.history.Size()
-		recent[i] = d.history.Replay(d.holder.policy.Recovery, hi.now)
+		recent := d.history.Replay(d.holder.policy.Recovery, hi.now)
 		hi.memory.historyBytes += d.history.Size() - before
-	}
-	replayed := false
-	finish := func() {
-		if replayed {
-			done()
-		}
-		replayed = true
-	}
-	hi.retainer.replay(h, topics, finish)
-	for i, d := range topics {
-		for _, m := range withoutRetained(recent[i]) {
+		for _, m := range withoutRetained(recent) {
 			if h.wants(m, d.name) {
 				hi.holdings.keep(forwarded(m, d.name), d.remembered, h)
 			}
 		}
 	}
 	finish()
+}
+
+// replayRetained gives a receiver the retained messages alone, and then calls done.
+func (hi *histories) replayRetained(to receiver, done func()) {
+	finish := afterAll(2, done)
+	hi.retainer.replay(to, slices.DeleteFunc(hi.directory.matching(to.topics), func(d *destination) bool { return !d.holder.isTopic() }), finish)
+	hi.retained.replay(to, finish)
+}
+
+// afterAll returns a function whose nth call calls done.
+func afterAll(n int, done func()) func() {
+	return func() {
+		if n--; n == 0 {
+			done()
+		}
+	}
 }
 
 // withoutRetained leaves out the latest message that asked to be retained, which has been replayed as that.

@@ -49,15 +49,18 @@ type holder struct {
 	lastRoute   lastRoute
 	remembered  []*selector.Selector // its selector cache
 	subscription
+	deviceShare
 }
 
 // keepsDurably reports whether a crash must not take the message from this holder.
 func (h *holder) keepsDurably(m *segment.Message) bool {
-	return !h.storeless && (m.Persistent && h.Kind != state.Subscriber || h.Kind == state.Schedule || h.Kind == state.Branch)
+	return !h.storeless && (m.Persistent && h.Kind != state.Subscriber || h.Kind == state.Schedule || h.Kind == state.Branch || h.Kind == state.Retained)
 }
 
-// isTopic reports whether the holder is a topic's own. That keeps only what the topic replays, and nothing that waits.
-func (h *holder) isTopic() bool { return h.Kind == state.Destination && !h.Destination.Kind.IsQueue() }
+// isTopic reports whether the holder keeps only what topics replay, and nothing that waits.
+func (h *holder) isTopic() bool {
+	return h.Kind == state.Destination && !h.Destination.Kind.IsQueue() || h.Kind == state.Retained
+}
 
 func (h *holder) isVM() bool {
 	return h.Kind == state.Destination && h.policy.VMQueueCursor ||

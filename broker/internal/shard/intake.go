@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
@@ -16,6 +17,8 @@ type intake struct {
 	calls        *calls
 	destinations *destinations
 	ledger       *ledger.Ledger
+	notes        *deviceNotes
+	retained     *retainedIndex
 	router       *router
 	schedule     *schedule
 	orders       *scheduleOrders
@@ -34,7 +37,7 @@ func (it *intake) planSend(conn *connection, m *segment.Message, mayRepeat bool)
 	if it.isInquiry(m) {
 		return it.planInquiry(conn, m)
 	}
-	if err := it.destinations.openForSending(conn, m.Destination); err != nil {
+	if err := cmp.Or(it.retained.checkRoom(m), it.destinations.openForSending(conn, m.Destination)); err != nil {
 		return err
 	}
 	return it.schedule.planAccepted(it.stamp(m))
@@ -55,6 +58,15 @@ func (it *intake) stamp(m *segment.Message) *segment.Message {
 func (it *intake) attempt(c call, command link.Command) *obstacle {
 	defer it.router.plan.reset()
 	commit, _ := command.(*link.Commit)
+	send, _ := command.(*link.Send)
+	once := send != nil && send.Once != 0
+	if once {
+		if repeated, err := it.notes.hasReceived(c.conn, send.Once); repeated || err != nil {
+			it.ledger.WaitForAll(c.conn.caller) // the original may not have committed
+			it.calls.finish(c, err)
+			return nil
+		}
+	}
 	// The original and its resend can come in either order. A client repeats a transaction only if it is an XA branch whose
 	// commit went unanswered. The sequences of any other may well be lower than stored ones, since branches end in any order.
 	mayRepeat := c.conn.FaultTolerant && (commit == nil || it.ledger.HasAccepted(committedBranch(commit.XID)))
@@ -83,7 +95,9 @@ func (it *intake) attempt(c call, command link.Command) *obstacle {
 	}
 	switch {
 	case commit == nil:
-		it.enact(c.conn, command, false)
+		if it.enact(c.conn, command, once); once {
+			it.notes.noteReceived(c.conn, send.Once)
+		}
 		it.calls.finish(c, nil)
 	case commit.XID != "":
 		it.calls.finish(c, it.branches.prepare(c.conn, commit))

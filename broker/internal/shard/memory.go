@@ -13,6 +13,7 @@ type memory struct {
 	indexBytes    int64
 	jobBytes      int64
 	historyBytes  int64
+	nameBytes     int64 // of retained topics
 	pagedBytes    int64 // in the store only to save memory
 	stuck         bool  // what fills the memory cannot leave it
 }
@@ -28,7 +29,7 @@ const (
 
 // cached returns what counts towards shedding.
 func (m *memory) cached() int64 {
-	return m.Used() - m.arrivingBytes + m.historyBytes + m.indexBytes + m.jobBytes
+	return m.Used() - m.arrivingBytes + m.historyBytes + m.indexBytes + m.jobBytes + m.nameBytes
 }
 
 func (m *memory) isShort() bool { return m.cached() > m.limit()*highPercent/100 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/dispatch"
@@ -42,6 +43,8 @@ type Totals struct {
 	StoredBytes  int64  `json:"storedBytes"`
 	PagedBytes   int64  `json:"pagedBytes"`
 	StoreTrouble string `json:"storeTrouble,omitempty"`
+
+	MQTT MQTTFigures `json:"mqtt,omitzero"`
 }
 
 func (li *listings) totals(o *operation) Totals {
@@ -49,6 +52,9 @@ func (li *listings) totals(o *operation) Totals {
 		Epoch: li.options.Epoch, Prepared: len(li.branches.byXID), BlockedProducers: len(li.flow.held), Unrouted: li.tally.unrouted,
 		MemoryUsed: li.memory.Used() + li.memory.pagingBytes + li.memory.historyBytes, MemoryLimit: li.memory.limit(), StoredBytes: li.usage.StoredBytes,
 		PagedBytes: li.memory.pagedBytes,
+	}
+	if t.MQTT = li.gauges.mqttFigures(); o.Everywhere(auth.Read) {
+		t.Add(li.tally.passed)
 	}
 	if li.trouble != nil {
 		t.StoreTrouble = li.trouble.Error()

@@ -14,9 +14,11 @@ type restorer struct {
 	*turn
 	branches      *branches
 	destinations  *destinations
+	devices       *devices
 	directory     *directory
 	histories     *histories
 	holdings      *holdings
+	retained      *retainedIndex
 	schedule      *schedule
 	subscriptions *subscriptions
 }
@@ -39,8 +41,11 @@ func (rs *restorer) restore(recovered *state.State) {
 			rs.subscriptions.listen(h)
 		case state.Schedule:
 			rs.schedule.restore(h, stored.Jobs)
+		case state.Retained:
+			rs.retained.restore(h, recovered.Retained)
 		}
 	}
+	rs.devices.restore(recovered)
 	for _, stored := range holders {
 		if stored.Kind == state.Branch {
 			rs.branches.restore(rs.holdings.byID[stored.Holder])

@@ -26,7 +26,7 @@ func (cn *connections) suspend(conn *connection) {
 
 func (cn *connections) resume(in *instance, r link.ResumedConnection) {
 	conn := newConnection(in, r.Connect)
-	if rival := cn.roster.connections[conn.ID]; rival != nil || cn.roster.clientIDs[conn.ClientID] != nil {
+	if rival := cn.roster.connections[conn.ID]; rival != nil || cn.roster.clientIDs[conn.ClientID] != nil || cn.devices.isSuperseded(conn) {
 		reason := link.Errorf(link.ClientIDInUse, "client id %q was taken while this instance was out of reach", conn.ClientID)
 		conn.tellEvicted(reason)
 		cn.consumers.abandon(r.Consumers)

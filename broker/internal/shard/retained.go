@@ -11,8 +11,8 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// retainer keeps each topic's retained message in the topic's own holder, so it
-// is stored, paged and handed over like any other. One without a body clears it.
+// retainer keeps a topic's retained message in the topic's own holder, as storage format 1 allows,
+// so it is stored, paged and handed over like any other. One without a body clears it.
 type retainer struct {
 	*turn
 	holdings *holdings
@@ -55,9 +55,9 @@ func (rn *retainer) end(h *holder, number uint64) {
 	rn.holdings.forget(h, slot)
 }
 
-// replay gives a new subscription the retained messages of topics, and then
+// replay gives a receiver the retained messages of topics, and then
 // calls done. Those that are only in the store come in a later turn.
-func (rn *retainer) replay(to *holder, topics []*destination, done func()) {
+func (rn *retainer) replay(to receiver, topics []*destination, done func()) {
 	cold, topicOf := roaring64.New(), map[uint64]*destination{}
 	for _, d := range topics {
 		switch slot, ok := rn.tidy(d.holder); {
@@ -73,8 +73,8 @@ func (rn *retainer) replay(to *holder, topics []*destination, done func()) {
 	rn.replayCold(to, cold, topicOf, done)
 }
 
-func (rn *retainer) replayCold(to *holder, cold *roaring64.Bitmap, topicOf map[uint64]*destination, done func()) {
-	if cold.IsEmpty() || to.dropped {
+func (rn *retainer) replayCold(to receiver, cold *roaring64.Bitmap, topicOf map[uint64]*destination, done func()) {
+	if cold.IsEmpty() {
 		done()
 		return
 	}
@@ -86,17 +86,40 @@ func (rn *retainer) replayCold(to *holder, cold *roaring64.Bitmap, topicOf map[u
 		for _, e := range page.Entries {
 			// If it has been replaced meanwhile, the subscription has had its successor.
 			d := topicOf[e.Number]
-			if _, current := d.holder.cursor.Get(e.Number); current && d.retaining == nil && !to.dropped {
+			if _, current := d.holder.cursor.Get(e.Number); current && d.retaining == nil {
 				rn.give(to, d, e.Message, 0)
 			}
 		}
 		cold.RemoveRange(0, page.Through+1)
-		rn.ledger.WhenConfirmed(to.arriving, func() { rn.replayCold(to, cold, topicOf, done) })
+		rn.ledger.WhenConfirmed(rn.ledger.Latest(), func() { rn.replayCold(to, cold, topicOf, done) })
 	})
 }
 
-func (rn *retainer) give(to *holder, d *destination, m *segment.Message, notBefore uint64) {
-	if rn.isLive(m) && to.wants(m, d.name) {
-		rn.holdings.keep(forwarded(m, d.name), notBefore, to)
+func (rn *retainer) give(to receiver, d *destination, m *segment.Message, notBefore uint64) {
+	if rn.isLive(m) {
+		to.give(rn.holdings, d.name, m, notBefore)
 	}
+}
+
+// receiver is whoever is to get the retained messages of some topics.
+type receiver struct {
+	topics    []segment.Destination
+	holderFor func(topic segment.Destination) *holder // nil if there is none
+}
+
+func (c *consumer) asReceiver() receiver {
+	h := c.subscription
+	return receiver{c.parts, func(segment.Destination) *holder { return h }}
+}
+
+// give reports whether the receiver is still there.
+func (r receiver) give(hs *holdings, topic segment.Destination, m *segment.Message, notBefore uint64) bool {
+	h := r.holderFor(topic)
+	if h == nil || h.dropped {
+		return false
+	}
+	if h.wants(m, topic) {
+		hs.keep(forwarded(m, topic), notBefore, h)
+	}
+	return true
 }

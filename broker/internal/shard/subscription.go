@@ -79,7 +79,7 @@ func (h *holder) consumer() *consumer {
 
 // wants reports whether a subscription takes a message of a topic.
 func (h *holder) wants(m *segment.Message, topic segment.Destination) bool {
-	return (h.local == nil || !h.local.sent(m)) && dispatch.Selects(h.selector, m, topic, 0)
+	return (h.local == nil || !h.local.sent(m)) && !h.spurns(topic) && dispatch.Selects(h.selector, m, topic, 0)
 }
 
 func (ss *subscriptions) open(c *consumer, topics []segment.Destination) (*holder, *link.Error) {
@@ -119,6 +119,9 @@ func (ss *subscriptions) openDurable(c *consumer, declare state.Declare) (*holde
 	}
 	key := c.conn.subscriptionKey(c.Durable, c.Global)
 	h := ss.directory.durables[key]
+	if h == nil && c.conn.Device != nil {
+		h = ss.adopt(key)
+	}
 	if h != nil && !h.admits(c, declare) {
 		if err := ss.checkIdleAndOwn(c.conn, h); err != nil {
 			return nil, err
@@ -190,6 +193,7 @@ func (ss *subscriptions) removeDurable(conn *connection, remove *link.RemoveDura
 func (ss *subscriptions) listen(h *holder) {
 	if h.Kind == state.Durable {
 		ss.durableBytes += durableBytes(h.Declare)
+		ss.directory.fileDurable(h)
 	}
 	parts := h.Destination.Parts()
 	h.wide = len(parts) > 1 || dispatch.IsPattern(h.Destination.Name)
@@ -216,7 +220,7 @@ func (ss *subscriptions) close(h *holder) {
 	if h.consumer() != nil {
 		return
 	}
-	if h.Kind == state.Subscriber {
+	if h.Kind == state.Subscriber || h.isGroup() && h.sessions == 0 {
 		ss.drop(h)
 	} else if h.OfflineSince = ss.now.UnixMilli(); ss.config.OfflineDurableTimeout > 0 {
 		ss.ledger.Declare(h.Declare)
@@ -233,6 +237,7 @@ func (ss *subscriptions) drop(h *holder) {
 	}
 	if h.Kind == state.Durable {
 		ss.durableBytes -= durableBytes(h.Declare)
+		ss.directory.unfileDurable(h)
 		delete(ss.directory.durables, durableKey{h.ClientID, h.Name})
 	}
 	delete(ss.shared, h.Owner)

@@ -11,7 +11,8 @@ import (
 // before it, so calls go one way. The agenda carries what must go the other.
 func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	agenda := &agenda{}
-	directory := &directory{turn: t, byName: map[segment.Destination]*destination{}, durables: map[durableKey]*holder{}}
+	directory := &directory{turn: t, byName: map[segment.Destination]*destination{}, durables: map[durableKey]*holder{},
+		durablesOf: map[string][]*holder{}}
 	roster := &roster{instances: map[string]*instance{}, connections: map[string]*connection{}, clientIDs: map[string]*connection{}}
 
 	// What is kept, and where.
@@ -31,10 +32,11 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	advisor := &advisor{turn: t, agenda: agenda, directory: directory, holdings: holdings, roster: roster}
 	subscriptions := &subscriptions{turn: t, directory: directory, holdings: holdings, ledger: ledger,
 		orphans: map[string]*holder{}, shared: map[string]*holder{}}
+	retained := &retainedIndex{turn: t, holdings: holdings, ledger: ledger, memory: memory, pager: pager}
 	destinations := &destinations{turn: t, advisor: advisor, attachments: attachments, directory: directory, holdings: holdings,
-		ledger: ledger, memory: memory, subscriptions: subscriptions}
+		ledger: ledger, memory: memory, retained: retained, subscriptions: subscriptions}
 	retainer := &retainer{turn: t, holdings: holdings, ledger: ledger, pager: pager}
-	histories := &histories{turn: t, retainer: retainer, directory: directory, holdings: holdings, memory: memory, pager: pager}
+	histories := &histories{turn: t, retained: retained, retainer: retainer, directory: directory, holdings: holdings, memory: memory, pager: pager}
 	router := &router{turn: t, advisor: advisor, destinations: destinations, directory: directory, histories: histories,
 		holdings: holdings, ledger: ledger, limits: limits}
 	lookahead := &lookahead{turn: t, memory: memory, pager: pager, ready: map[uint64]*cursors.Item{}}
@@ -46,7 +48,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	// The way out.
 	deadLetters := &deadLetters{turn: t, advisor: advisor, directory: directory, holdings: holdings, pager: pager, router: router,
 		schedule: schedule, letters: newLetters(holdings, pager)}
-	expiry := &expiry{turn: t, agenda: agenda, deadLetters: deadLetters, holdings: holdings, pager: pager}
+	expiry := &expiry{turn: t, retained: retained, agenda: agenda, deadLetters: deadLetters, holdings: holdings, pager: pager}
 	evictor := &evictor{turn: t, advisor: advisor, deadLetters: deadLetters, directory: directory, holdings: holdings,
 		pager: pager}
 	settler := &settler{turn: t, agenda: agenda, advisor: advisor, calls: calls, deadLetters: deadLetters, directory: directory,
@@ -57,22 +59,26 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		evictor: evictor, indexes: indexes, marks: marks, outflow: outflow, pager: pager, shedder: shedder}
 
 	// Clients.
+	notes := &deviceNotes{turn: t, agenda: agenda, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+		subscriptions: subscriptions, sessions: map[string]*deviceSession{}}
+	devices := &devices{turn: t, destinations: destinations, directory: directory, ledger: ledger, notes: notes, retained: retained,
+		roster: roster, router: router}
 	consumers := &consumers{turn: t, advisor: advisor, agenda: agenda, attachments: attachments, browsers: browsers, calls: calls,
 		destinations: destinations, directory: directory, histories: histories, holdings: holdings, ledger: ledger, settler: settler,
 		marks: marks, subscriptions: subscriptions}
 	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
 		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
 	intake := &intake{turn: t, agenda: agenda, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
-		schedule: schedule, orders: orders, settler: settler}
+		schedule: schedule, notes: notes, orders: orders, retained: retained, settler: settler}
 	flow := &flowControl{turn: t, advisor: advisor, calls: calls, intake: intake, ledger: ledger, limits: limits}
 	connections := &connections{turn: t, advisor: advisor, agenda: agenda, calls: calls, consumers: consumers, destinations: destinations,
-		directory: directory, flow: flow, ledger: ledger, roster: roster, subscriptions: subscriptions}
+		devices: devices, directory: directory, flow: flow, ledger: ledger, roster: roster, subscriptions: subscriptions}
 	laggards := &laggards{turn: t, advisor: advisor, agenda: agenda, roster: roster}
-	cleanUp := &cleanUp{turn: t, destinations: destinations, holdings: holdings, subscriptions: subscriptions}
+	cleanUp := &cleanUp{turn: t, destinations: destinations, devices: devices, holdings: holdings, subscriptions: subscriptions}
 
 	// Operators.
 	gauges := &gauges{turn: t, branches: branches, directory: directory, flow: flow, holdings: holdings, memory: memory,
-		pager: pager, roster: roster}
+		notes: notes, pager: pager, retained: retained, roster: roster}
 	listings := &listings{turn: t, branches: branches, directory: directory, flow: flow, gauges: gauges, holdings: holdings,
 		memory: memory, roster: roster}
 	statistics := &statistics{turn: t, agenda: agenda, directory: directory, gauges: gauges, listings: listings, roster: roster, router: router}
@@ -90,14 +96,14 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 
 	// The links.
 	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
-		consumers: consumers, destinations: destinations, flow: flow, ledger: ledger, operator: operator, settler: settler,
+		consumers: consumers, destinations: destinations, devices: devices, flow: flow, ledger: ledger, notes: notes, operator: operator, settler: settler,
 		subscriptions: subscriptions}
 	instances := &instances{turn: t, cleanUp: cleanUp, connections: connections, flow: flow, histories: histories, interpreter: interpreter,
 		ledger: ledger, roster: roster, schedule: schedule}
 	handOver := &handOver{turn: t, histories: histories, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
 		pager: pager, roster: roster, shedder: shedder}
 	restorer := &restorer{turn: t, branches: branches, destinations: destinations, directory: directory, histories: histories,
-		holdings: holdings, schedule: schedule, subscriptions: subscriptions}
+		devices: devices, holdings: holdings, retained: retained, schedule: schedule, subscriptions: subscriptions}
 
 	return &Shard{turn: t, ledger: ledger, agenda: agenda, roster: roster, holdings: holdings, pager: pager, shedder: shedder,
 		destinations: destinations, expiry: expiry, marks: marks, dispatcher: dispatcher, flow: flow, connections: connections,

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/internal/stompclient"
+	"github.com/weirmq/weirmq/tools/internal/mqttclient"
 	"github.com/weirmq/weirmq/tools/internal/relay"
 )
 
@@ -26,9 +27,9 @@ const JMSClassPath = activeMQHome + "/lib/*"
 type Broker struct {
 	*Process // the latest one; nil before Start
 
-	STOMP, OpenWire  string
-	AMQP, HTTP, Peer string        // WeirMQ only
-	StartedIn        time.Duration // from the latest start until it was ready
+	STOMP, OpenWire, MQTT string
+	AMQP, HTTP, Peer      string        // WeirMQ only
+	StartedIn             time.Duration // from the latest start until it was ready
 
 	dir          string
 	command, env []string
@@ -46,10 +47,10 @@ type Options struct {
 // NewWeirMQ prepares an instance that runs in dir. Both paths must be absolute.
 func NewWeirMQ(binary, dir string, o Options) (*Broker, error) {
 	b := &Broker{dir: dir, env: append(o.Env[:len(o.Env):len(o.Env)], o.Store.Env...)}
-	if err := FreeAddrs(&b.STOMP, &b.OpenWire, &b.AMQP, &b.HTTP, &b.Peer); err != nil {
+	if err := FreeAddrs(&b.STOMP, &b.OpenWire, &b.AMQP, &b.MQTT, &b.HTTP, &b.Peer); err != nil {
 		return nil, err
 	}
-	b.env = append(b.env, "WEIRMQ_AMQP="+b.AMQP) // not a flag, which the last release would refuse
+	b.env = append(b.env, "WEIRMQ_AMQP="+b.AMQP, "WEIRMQ_MQTT="+b.MQTT) // not flags, which the last release would refuse
 	b.command = append([]string{binary, "serve", "--store", o.Store.URL,
 		"--stomp", b.STOMP, "--openwire", b.OpenWire, "--http", b.HTTP, "--peer", b.Peer}, o.Flags...)
 	if o.Policy == "" {
@@ -61,7 +62,9 @@ func NewWeirMQ(binary, dir string, o Options) (*Broker, error) {
 }
 
 // NewActiveMQ prepares Debian's ActiveMQ, with KahaDB's defaults and its data in dir.
-func NewActiveMQ(dir, policy string) (*Broker, error) {
+func NewActiveMQ(dir, policy string) (*Broker, error) { return newActiveMQ(dir, policy, "") }
+
+func newActiveMQ(dir, policy, moreConnectors string) (*Broker, error) {
 	b := &Broker{dir: dir}
 	if err := errors.Join(FindActiveMQ(), FreeAddrs(&b.STOMP, &b.OpenWire)); err != nil {
 		return nil, err
@@ -69,7 +72,7 @@ func NewActiveMQ(dir, policy string) (*Broker, error) {
 	config, err := writeConfig(dir, policy+fmt.Sprintf(`<transportConnectors>
 <transportConnector name="openwire" uri="tcp://%s?maximumConnections=20000"/>
 <transportConnector name="stomp" uri="stomp://%s?maximumConnections=20000"/>
-</transportConnectors>`, b.OpenWire, b.STOMP))
+%s</transportConnectors>`, b.OpenWire, b.STOMP, moreConnectors))
 	b.command = []string{"java", "-Xmx1g", "-Dactivemq.home=" + activeMQHome, "-Dactivemq.base=" + dir,
 		"-jar", activeMQHome + "/bin/activemq.jar", "start", "xbean:file:" + config}
 	return b, err
@@ -121,13 +124,19 @@ func (b *Broker) Start(ctx context.Context) error {
 	return err
 }
 
-// Ready reports whether /readyz passes or, for ActiveMQ, whether a client can log in.
+// Ready reports whether /readyz passes or, for other brokers, whether a client can log in.
 func (b *Broker) Ready(ctx context.Context) bool {
 	if b.HTTP != "" {
 		_, err := b.get(ctx, "/readyz")
 		return err == nil
 	}
-	conn, err := stompclient.Dial(ctx, b.STOMP)
+	var conn io.Closer
+	var err error
+	if b.MQTT != "" {
+		conn, err = mqttclient.Dial(ctx, b.MQTT, mqttclient.Login{ClientID: "ready"})
+	} else {
+		conn, err = stompclient.Dial(ctx, b.STOMP)
+	}
 	if err == nil {
 		conn.Close()
 	}

@@ -24,6 +24,7 @@
  * @property {number} [memoryUsed]
  * @property {number} [memoryLimit]
  * @property {number} [storedBytes]
+ * @property {{clients: number, sessions: number, away: number, retained: number}} [mqtt]
  * @property {string} [storeTrouble]
  * @property {string} [warning]
  * @property {StoreUse[]} store

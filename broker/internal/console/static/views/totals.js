@@ -10,15 +10,15 @@ import { tile } from "../lib/widgets.js";
 export const totals = new History();
 
 /** @param {Overview} overview */
-export function recordTotals({ waiting, connections, enqueued = 0, dequeued = 0, storedBytes = 0, store }) {
+export function recordTotals({ waiting, connections, enqueued = 0, dequeued = 0, storedBytes = 0, store, mqtt }) {
   const requests = store.reduce((sum, use) => sum + use.requests, 0);
   const byOperation = Object.fromEntries(store.map((use) => [`store ${use.operation}`, use.requests]));
-  totals.record(Object.entries({ waiting, connections, enqueued, dequeued, storedBytes, requests, ...byOperation }));
+  totals.record(Object.entries({ waiting, connections, enqueued, dequeued, storedBytes, requests, devices: mqtt?.clients ?? 0, ...byOperation }));
 }
 
 /** @param {Overview} overview */
 export function totalTiles(overview) {
-  const { memoryUsed = 0, memoryLimit = 0, blockedProducers = 0, deadLettered = 0 } = overview;
+  const { memoryUsed = 0, memoryLimit = 0, blockedProducers = 0, deadLettered = 0, mqtt } = overview;
   return [
     tile("Messages in", perSecond(totals.rate("enqueued")),
       blockedProducers ? `${counted(blockedProducers, "producer")} blocked` : `${count(overview.enqueued ?? 0)} in all`,
@@ -28,6 +28,8 @@ export function totalTiles(overview) {
       sparkline(["warn", totals.levels("waiting")])),
     tile("Connections", count(overview.connections), `${counted(overview.consumers ?? 0, "consumer")}, ${counted(overview.instances, "instance")}`,
       sparkline(["plain", totals.levels("connections")])),
+    ...(mqtt ? [tile("MQTT clients", count(mqtt.clients), `${counted(mqtt.sessions, "session")}, ${count(mqtt.away)} away, ${count(mqtt.retained)} retained`,
+      sparkline(["plain", totals.levels("devices")]))] : []),
     tile("Message memory", bytes(memoryUsed), `of ${bytes(memoryLimit)}`, meter(memoryUsed / memoryLimit, memoryUsed > 0.9 * memoryLimit ? "warn" : "in")),
   ];
 }
