@@ -22,6 +22,7 @@ type capacityCommand struct {
 
 	Idle      idleCheck      `cmd:"" help:"Time until ready, and memory when idle. Target: under 300 ms and 40 MB."`
 	Backlog   backlogCheck   `cmd:"" help:"Store a backlog, kill -9, restart, and drain it in order. Target: a million within 256 MB and a restart under 3 s; ten million within twice that."`
+	Paging    pagingCheck    `cmd:"" help:"Loads that make the broker page, each at its size and at ten times that. Target: within twice --memory plus 64 MiB and two of the largest message; reads of at most twice what is stored, or three times for 200 queues; a GET for ten messages."`
 	Shrink    shrinkCheck    `cmd:"" help:"Mix a few unread messages into consumed traffic, and watch the bucket. Target: under a twentieth of what was written within 30 s."`
 	Crowd     crowdCheck     `cmd:"" help:"Memory of idle connections, each subscribed to its own queue. Target: 10,000 within 500 MB, and 1,000 in about a tenth of the extra."`
 	Fleet     fleetCheck     `cmd:"" help:"Connect MQTT devices with lasting sessions, and kill their instance. Target: 10,000 under 300 MB, all back within 10 s."`
