@@ -87,7 +87,9 @@ func EncodeGroups(note []byte, groups [][]Entry) (object []byte, index Index) {
 		rest += mostPart(bodies) + mostPart(len(index[i].runs)+9*binary.MaxVarintLen64)
 	}
 	// With room for all the rest, a huge object is never copied.
-	object = slices.Grow(object, rest)
+	if cap(object)-len(object) < rest {
+		object = append(make([]byte, 0, len(object)+rest), object...) // slices.Grow would touch the room that compression leaves unused
+	}
 	for i, members := range blocks {
 		joined := members[0].Message.Body
 		if len(members) > 1 {

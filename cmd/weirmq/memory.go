@@ -20,7 +20,7 @@ const (
 	// overhead is what the process may take beyond twice its memory for
 	// messages. Of that, the runtime does not count the program's own code.
 	overhead = 64 * mebibyte
-	codeSize = 24 * mebibyte
+	codeSize = 36 * mebibyte
 	// leastGarbage is how much a small heap may grow between collections. Go's
 	// own 4 MiB would mean a hundred collections a second under load.
 	leastGarbage = 48 * mebibyte

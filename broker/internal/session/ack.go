@@ -35,14 +35,10 @@ func (c *Consumer) Find(hint Tag, id segment.MessageID) (Tag, bool) {
 	if d := c.unsettled.Get(uint64(hint)); d != nil && hint <= c.seen && (byHint || d.id == id) {
 		return hint, true
 	}
-	if !byHint {
-		for _, d := range c.unsettled.Between(0, uint64(c.seen)) {
-			if d.id.Sequence == id.Sequence && d.id.Producer == id.Producer {
-				return d.tag, true
-			}
-		}
+	if byHint {
+		return 0, false
 	}
-	return 0, false
+	return c.unsettled.oldestWith(id, c.seen)
 }
 
 // Count returns how many deliveries in a range are neither settled nor in a transaction.

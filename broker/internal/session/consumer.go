@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -45,9 +44,9 @@ type Consumer struct {
 	pull       *link.Pull
 	groups     map[link.Group]bool
 
-	unsettled cursors.List[delivery] // by tag
-	seen      Tag                    // the last delivery that may have reached the application
-	enlisted  Tag                    // the last that a transaction has acknowledged
+	unsettled unsettled
+	seen      Tag // the last delivery that may have reached the application
+	enlisted  Tag // the last that a transaction has acknowledged
 	// The prefetch window holds the unsettled messages less the extension,
 	// which stands for those that the client has taken out of its buffer.
 	extension int

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
+
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/ledger"
@@ -213,17 +215,22 @@ func (co *consumers) unsubscribe(c *consumer, saw, keep []link.Ref) {
 	}
 	co.stop(c)
 	// A link that was mended while this was on its way has given those back already, as unseen.
-	returned := slices.DeleteFunc(slices.Clone(saw), func(ref link.Ref) bool { return c.flight(ref) != nil })
+	var returned []link.Ref
+	for _, ref := range saw {
+		if c.flight(ref) == nil {
+			returned = append(returned, ref)
+		}
+	}
 	co.retakeAll(c, returned)
-	wasSeen, isKept, wasReturned := refSet(saw), refSet(keep), refSet(returned)
+	wasSeen, isKept, wasReturned := setOf(saw), setOf(keep), setOf(returned)
 	for _, a := range inOrder(c.attachments) {
 		co.settler.giveBack(a, func(number uint64) sighting {
-			switch ref := (state.Ref{Holder: a.holder.Holder, Number: number}); {
-			case isKept[ref]:
+			switch {
+			case isKept.has(a.holder, number):
 				return stays
-			case wasReturned[ref]:
+			case wasReturned.has(a.holder, number):
 				return maybeSeen
-			case wasSeen[ref]:
+			case wasSeen.has(a.holder, number):
 				return seen
 			}
 			return unseen
@@ -234,12 +241,22 @@ func (co *consumers) unsubscribe(c *consumer, saw, keep []link.Ref) {
 	}
 }
 
-func refSet(refs []link.Ref) map[state.Ref]bool {
-	set := make(map[state.Ref]bool, len(refs))
+// refSet is some messages, by holder. There may be a million.
+type refSet map[state.HolderID]*roaring64.Bitmap
+
+func setOf(refs []link.Ref) refSet {
+	set := refSet{}
 	for _, ref := range refs {
-		set[state.Ref{Holder: ref.Holder, Number: ref.Number}] = true
+		if set[ref.Holder] == nil {
+			set[ref.Holder] = roaring64.New()
+		}
+		set[ref.Holder].Add(ref.Number)
 	}
 	return set
+}
+
+func (s refSet) has(h *holder, number uint64) bool {
+	return s[h.Holder] != nil && s[h.Holder].Contains(number)
 }
 
 func (co *consumers) pull(c *consumer, timeout time.Duration) {

@@ -128,7 +128,7 @@ func (dl *deadLetters) redeliverLater(h *holder, number uint64, m *segment.Messa
 	if plugin == nil || h.Kind != state.Destination {
 		return false, true
 	}
-	policy, count := plugin.Policy(h.Destination), h.counts[number]
+	policy, count := plugin.Policy(h.Destination), h.counts.Get(number)
 	if policy == nil {
 		return false, plugin.FallbackToDeadLetter
 	}

@@ -25,7 +25,7 @@ type holder struct {
 	pinned     bool // a vm cursor: producers wait rather than messages leave memory
 	cursor     *cursors.Cursor
 	inFlight   int
-	counts     map[uint64]uint32 // earlier deliveries, where there were any
+	counts     state.Counts // earlier deliveries
 	marking    marking
 	oldest     int64  // about the timestamp of the first waiting message
 	oldestRead uint64 // the message whose header was last read for that
@@ -90,17 +90,10 @@ func (h *holder) source(m *segment.Message) segment.Destination {
 
 // deliveries returns how many times a message may have been delivered before.
 func (h *holder) deliveries(number uint64) uint32 {
-	if count := h.counts[number]; count > 0 || number > h.marking.inherited {
+	if count := h.counts.Get(number); count > 0 || number > h.marking.inherited {
 		return count
 	}
 	return 1
-}
-
-func (h *holder) setDeliveries(number uint64, count uint32) {
-	if h.counts == nil {
-		h.counts = map[uint64]uint32{}
-	}
-	h.counts[number] = count
 }
 
 func (h *holder) depth() int { return h.cursor.Len() + h.inFlight }

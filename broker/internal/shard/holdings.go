@@ -73,9 +73,7 @@ func (hs *holdings) forget(h *holder, slot cursors.Slot) {
 	if h.dropped {
 		return
 	}
-	if len(h.counts) > 0 {
-		delete(h.counts, slot.Number)
-	}
+	h.counts.Set(slot.Number, 0)
 	if slot.Stored {
 		hs.dropHeaders(h, slot.Number)
 		h.marking.singles.forget(slot.Number)
@@ -119,7 +117,7 @@ func byUser(done, user string) string { return done + " by " + cmp.Or(user, "an 
 
 func (hs *holdings) countDeliveries(h *holder, number uint64, m *segment.Message, count uint32) {
 	if count > 0 {
-		if h.setDeliveries(number, count); h.keepsDurably(m) {
+		if h.counts.Set(number, count); h.keepsDurably(m) {
 			hs.ledger.Record(state.Redelivered{Holder: h.Holder, Count: count, Numbers: []uint64{number}})
 		}
 	}

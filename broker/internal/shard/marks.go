@@ -61,7 +61,7 @@ const (
 // mayDispatch reports whether a confirmed mark covers a message, and marks more in time.
 func (mk *marks) mayDispatch(h *holder, slot cursors.Slot) bool {
 	z := &h.marking
-	if slot.Number > z.halfway && !h.isVolatile(slot) && h.counts[slot.Number] == 0 {
+	if slot.Number > z.halfway && !h.isVolatile(slot) && h.counts.Get(slot.Number) == 0 {
 		single := z.singles != nil && z.singles.confirmed.Contains(slot.Number)
 		if !z.renewing && (!single || slot.Number == z.singles.halfway) {
 			mk.renew(h, slot)
@@ -170,7 +170,7 @@ func (mk *marks) markSingly(h *holder, numbers []uint64, renewal bool) {
 		z.singles = new(singles)
 	}
 	s := z.singles
-	numbers = slices.DeleteFunc(numbers, func(n uint64) bool { return n <= z.logged || h.counts[n] > 0 || !s.logged.CheckedAdd(n) })
+	numbers = slices.DeleteFunc(numbers, func(n uint64) bool { return n <= z.logged || h.counts.Get(n) > 0 || !s.logged.CheckedAdd(n) })
 	if len(numbers) == 0 {
 		return
 	}
@@ -351,7 +351,7 @@ func (mk *marks) takeBackSingles(h *holder) {
 	}
 	var unused []uint64
 	for n := range roaring64.Values(&s.logged) {
-		if _, waits := h.cursor.Get(n); waits && h.counts[n] == 0 {
+		if _, waits := h.cursor.Get(n); waits && h.counts.Get(n) == 0 {
 			unused = append(unused, n)
 		}
 	}

@@ -42,7 +42,7 @@ const (
 	hugePatience = 10 * time.Second
 	hugeRate     = 1 << 20
 	leastCarried = 16 << 20
-	// unsettledSize is about what a session keeps of a delivery until it is settled.
+	// unsettledSize is about what a session needs to keep a delivery until it is settled, and to name it to the shard.
 	unsettledSize = 32
 	// fewUnsettled is how many deliveries a consumer may always have.
 	fewUnsettled = 32 << 10

@@ -167,7 +167,7 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) *obstacle {
 		notBefore = sc.ledger.Ticket() // a non-persistent copy must not be seen, and then fired again after a crash
 	}
 	var next *state.Job
-	if deliveries := h.counts[job.Number]; deliveries > 0 {
+	if deliveries := h.counts.Get(job.Number); deliveries > 0 {
 		if d, err := sc.destinations.ensure(m.Destination); err == nil {
 			sc.holdings.countDeliveries(d.holder, sc.holdings.keep(m, notBefore, d.holder), m, deliveries)
 		}

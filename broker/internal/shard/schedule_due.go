@@ -72,7 +72,7 @@ func (sc *schedule) fireFirst() bool {
 		sc.passOver(job, waits)
 		return true
 	}
-	if i := slices.IndexFunc(sc.lines, func(l *line) bool { return l.to == m.Destination }); i >= 0 && h.counts[job.Number] == 0 {
+	if i := slices.IndexFunc(sc.lines, func(l *line) bool { return l.to == m.Destination }); i >= 0 && h.counts.Get(job.Number) == 0 {
 		sc.lines[i].jobs = append(sc.lines[i].jobs, job)
 	} else if blocked := sc.fire(job, m); blocked != nil && (blocked.limit == StoreBacklog || blocked.limit == StoreOutage) {
 		heap.Push(&sc.jobs, job)

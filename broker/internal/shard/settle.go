@@ -116,21 +116,26 @@ const (
 func (st *settler) giveBack(a *attachment, verdict func(number uint64) sighting) {
 	h := a.holder
 	var slots, counted []cursors.Slot
-	for _, slot := range a.flights.All() {
-		v := verdict(slot.Number)
-		if v != stays {
-			slots = append(slots, *slot)
+	flush := func() {
+		h.inFlight -= len(slots)
+		st.markSeen(h, counted, "its consumer "+a.consumer.ID+" left without acknowledging it")
+		st.holdings.putBack(h, slots)
+		slots, counted = slots[:0], counted[:0]
+	}
+	for number := range a.flights.All() {
+		v := verdict(number)
+		if v == stays {
+			continue
 		}
-		if v == seen || v == maybeSeen && h.deliveries(slot.Number) == 0 {
-			counted = append(counted, *slot)
+		slot, _ := a.flights.Remove(number)
+		if slots = append(slots, slot); v == seen || v == maybeSeen && h.deliveries(number) == 0 {
+			counted = append(counted, slot)
+		}
+		if len(slots) == scanCount {
+			flush()
 		}
 	}
-	for _, slot := range slots {
-		a.flights.Remove(slot.Number)
-	}
-	h.inFlight -= len(slots)
-	st.markSeen(h, counted, "its consumer "+a.consumer.ID+" left without acknowledging it")
-	st.holdings.putBack(h, slots)
+	flush()
 }
 
 // markSeen counts one more delivery of each message.
@@ -138,7 +143,7 @@ func (st *settler) markSeen(h *holder, slots []cursors.Slot, reason string) {
 	stored := map[uint32][]uint64{}
 	for _, slot := range slots {
 		count := h.deliveries(slot.Number) + 1
-		if h.setDeliveries(slot.Number, count); slot.Stored {
+		if h.counts.Set(slot.Number, count); slot.Stored {
 			stored[count] = append(stored[count], slot.Number)
 		}
 		m := h.headers(slot)
@@ -148,6 +153,6 @@ func (st *settler) markSeen(h *holder, slots []cursors.Slot, reason string) {
 		}
 	}
 	for _, numbers := range inOrder(stored) {
-		st.ledger.Record(state.Redelivered{Holder: h.Holder, Count: h.counts[numbers[0]], Numbers: numbers})
+		st.ledger.Record(state.Redelivered{Holder: h.Holder, Count: h.counts.Get(numbers[0]), Numbers: numbers})
 	}
 }

@@ -165,7 +165,7 @@ func withoutBody(m *segment.Message) *segment.Message {
 // pageOut has the store keep a message for a holder until the next crash.
 func (sh *shedder) pageOut(h *holder, slot cursors.Slot) {
 	m := slot.Item.Message
-	if count := h.counts[slot.Number]; count > 0 {
+	if count := h.counts.Get(slot.Number); count > 0 {
 		sh.ledger.Record(state.Redelivered{Holder: h.Holder, Count: count, Numbers: []uint64{slot.Number}})
 	}
 	if h.paged == nil {

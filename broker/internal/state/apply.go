@@ -82,7 +82,9 @@ func (s *State) BeginEpoch() {
 			continue
 		}
 		h.Paged = [Lanes]*roaring64.Bitmap{}
-		maps.DeleteFunc(h.Counts, func(number uint64, _ uint32) bool { return !h.Has(number) })
+		for _, numbers := range h.Counts {
+			numbers.And(h.Numbers())
+		}
 		maps.DeleteFunc(h.Jobs, func(number uint64, _ Job) bool { return !h.Has(number) })
 	}
 }
@@ -117,7 +119,7 @@ func (h *Holder) lose(numbers []uint64) {
 	}
 	if len(h.Counts)+len(h.Jobs) > 0 {
 		for _, number := range numbers {
-			delete(h.Counts, number)
+			h.Counts.Set(number, 0)
 			delete(h.Jobs, number)
 		}
 	}
@@ -125,13 +127,8 @@ func (h *Holder) lose(numbers []uint64) {
 
 func (h *Holder) setCounts(r Redelivered) {
 	for _, number := range r.Numbers {
-		if r.Count == 0 || !h.Has(number) {
-			delete(h.Counts, number)
-			continue
+		if h.Has(number) {
+			h.Counts.Set(number, r.Count)
 		}
-		if h.Counts == nil {
-			h.Counts = map[uint64]uint32{}
-		}
-		h.Counts[number] = r.Count
 	}
 }

@@ -34,7 +34,7 @@ type Holder struct {
 	Declare
 	Kept       [Lanes]*roaring64.Bitmap
 	Paged      [Lanes]*roaring64.Bitmap
-	Counts     map[uint64]uint32 // earlier deliveries, where above zero
+	Counts     Counts // earlier deliveries
 	Dispatched uint64
 	Jobs       map[uint64]Job
 }
@@ -67,7 +67,7 @@ func (s *State) Clone() *State {
 }
 
 func (h *Holder) clone() *Holder {
-	c := &Holder{Declare: h.Declare.clone(), Counts: maps.Clone(h.Counts), Dispatched: h.Dispatched, Jobs: maps.Clone(h.Jobs)}
+	c := &Holder{Declare: h.Declare.clone(), Counts: h.Counts.clone(), Dispatched: h.Dispatched, Jobs: maps.Clone(h.Jobs)}
 	for lane := range Lanes {
 		if h.Kept[lane] != nil {
 			c.Kept[lane] = h.Kept[lane].Clone()

@@ -38,8 +38,9 @@ func (h *Holder) appendDetails(records []Record) []Record {
 		records = append(records, Dispatched{h.Holder, h.Dispatched})
 	}
 	byCount := map[uint32][]uint64{}
-	for _, number := range slices.Sorted(maps.Keys(h.Counts)) {
-		byCount[h.Counts[number]] = append(byCount[h.Counts[number]], number)
+	for number := range roaring64.Values(h.Counts.numbers()) {
+		count := h.Counts.Get(number)
+		byCount[count] = append(byCount[count], number)
 	}
 	for _, count := range slices.Sorted(maps.Keys(byCount)) {
 		records = append(records, Redelivered{h.Holder, count, byCount[count]})

@@ -73,7 +73,7 @@ func TestAStateSurvivesStorageAndCloning(t *testing.T) {
 	for how, s := range copies {
 		h := s.Holders[1]
 		if !reflect.DeepEqual(Record(h.Declare), everyRecord[0]) || !slices.Equal(h.Paged[9].ToArray(), []uint64{5, 7, math.MaxUint64}) ||
-			h.Counts[5] != 3 || h.Dispatched != 7 || h.Jobs[7].Repeats != -1 {
+			h.Counts.Get(5) != 3 || h.Dispatched != 7 || h.Jobs[7].Repeats != -1 {
 			t.Errorf("%s: the holder is %+v", how, h)
 		}
 		if !reflect.DeepEqual(Record(s.Instances["a"]), everyRecord[6]) || s.Producers["p"] != 4 || !s.HandedOver {
