@@ -47,6 +47,9 @@ func TestMonthlyCost(t *testing.T) {
 			t.Errorf("%s each second costs %.2f, want %.2f", tc.name, got, tc.want)
 		}
 	}
+	if got := monthlyBetweenZones(2<<20, 2); math.Abs(got-50.63) > 0.01 {
+		t.Errorf("1 MiB between zones each second costs %.2f, want 50.63", got)
+	}
 }
 
 func TestChoose(t *testing.T) {

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -130,6 +131,7 @@ type weirMQ struct {
 	flags, env []string
 	peers      int  // instances beside the owner
 	viaPeer    bool // clients reach the last of them
+	standby    bool // --confirm standby, with each instance in a zone of its own
 	countLinks bool // at the price of a relay on every link
 }
 
@@ -150,6 +152,11 @@ func (w weirMQ) start(ctx context.Context, t *target) (err error) {
 		if err := w.startInstance(ctx, t, store); err != nil {
 			return err
 		}
+		if w.standby && len(t.brokers) == 2 { // so that a third is not the standby
+			if _, err := t.owner().AwaitStandby(ctx); err != nil {
+				return err
+			}
+		}
 	}
 	if w.viaPeer {
 		t.entry = w.peers
@@ -162,7 +169,11 @@ func (w weirMQ) startInstance(ctx context.Context, t *target, store rig.Store) e
 	if err != nil {
 		return err
 	}
-	b, err := rig.NewWeirMQ(t.lab.binary, dir, rig.Options{Store: store, Policy: w.policy, Flags: w.flags, Env: w.env})
+	flags := w.flags
+	if w.standby {
+		flags = append([]string{"--confirm", "standby", "--zone", fmt.Sprint("zone-", len(t.brokers))}, flags...)
+	}
+	b, err := rig.NewWeirMQ(t.lab.binary, dir, rig.Options{Store: store, Policy: w.policy, Flags: flags, Env: w.env})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
 
+const slowStore = ", on s3:// with 50 ms added to every request"
+
 // scenario is one table of the report.
 type scenario struct {
 	name, about string
@@ -60,10 +62,9 @@ func scenarios() []scenario {
 		return scenario{name: fmt.Sprintf("selectors-%d", n), about: fmt.Sprintf("The persistent load, to %d consumers that each select a share of one queue", n),
 			headline: deliveryRate, sides: versus(local, vary(func(s *load.Spec) { s.Shape, s.Consumers = load.Selectors, n }))}
 	}
-	const slowStore = ", on s3:// with 50 ms added to every request"
 	const jmsGoal = "2× ActiveMQ, unless the client is the limit"
 
-	return []scenario{
+	return append([]scenario{
 		{name: "persistent", about: "Persistent, 64 producers with 100 outstanding, 4 consumers, individual acks",
 			goal: "10× ActiveMQ", headline: deliveryRate, sides: versus(local, mainLoad)},
 		{name: "persistent-waiting", about: "Persistent, 200 producers that wait for each receipt",
@@ -95,7 +96,7 @@ func scenarios() []scenario {
 			goal: "0.6× the direct rate", headline: deliveryRate,
 			sides: []side{{"non-owner", weirMQ{peers: 1, viaPeer: true}, mainLoad}, {"direct", local, mainLoad}}},
 		{name: "takeover", about: "One waiting producer on another of three instances, when the owner is killed or frozen",
-			goal: "under 500 ms killed, under 3,000 ms frozen", headline: longestWait, cold: true, noRatios: true,
+			goal: takeoverGoal, headline: longestWait, cold: true, noRatios: true,
 			sides: []side{{"killed", three, takeover(kill)}, {"frozen", three, takeover((*rig.Process).Freeze)}}},
 		{name: "queues", about: "The persistent load spread over many queues, on s3://",
 			goal: "a flat PUT rate", headline: putRate, sides: []side{queues(1000), queues(100), queues(1)}},
@@ -133,5 +134,5 @@ func scenarios() []scenario {
 		{name: "jms-s3", about: "The JMS loads" + slowStore, headline: deliveryRate, noRatios: true,
 			sides: []side{{"async", distant, jms("ASYNC", 4, 4)}, {"transacted", distant, jms("TRANSACTED", 8, 8)}, {"synchronous", distant, jms("SYNC", 1, 1)},
 				{"forwarding", distant, jms("FORWARD", 1, 1)}}},
-	}
+	}, standbyScenarios(distant)...)
 }

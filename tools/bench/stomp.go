@@ -78,12 +78,18 @@ func cost(rate int) driver {
 		err = pause.For(ctx, d-time.Since(before.at))
 		after := t.readSelf()
 		requests, seconds := after.requests.Since(before.requests), after.at.Sub(before.at).Seconds()
-		return append(requestRates(requests, seconds),
+		figures := append(requestRates(requests, seconds),
 			figure{deliveryRate, float64(result.Delivered) / seconds},
 			figure{"kB PUT/s", float64(requests["PUT"].Up) / 1000 / seconds},
 			figure{standardCost, s3Standard.monthly(requests, seconds)},
 			figure{"S3 Express, USD a month", s3Express.monthly(requests, seconds)},
-		), errors.Join(err, after.err)
+		)
+		if linked := after.linkBytes - before.linkBytes; t.links != nil {
+			figures = append(figures, figure{"kB between zones/s", float64(linked) / 1000 / seconds},
+				figure{"between zones, USD a month", monthlyBetweenZones(linked, seconds)},
+				figure{"S3 Standard and zones, USD a month", s3Standard.monthly(requests, seconds) + monthlyBetweenZones(linked, seconds)})
+		}
+		return figures, errors.Join(err, after.err)
 	}
 }
 

@@ -9,7 +9,10 @@ import (
 	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
-const longestWait = "longest wait for a receipt, ms"
+const (
+	longestWait  = "longest wait for a receipt, ms"
+	takeoverGoal = "under 500 ms killed, under 3,000 ms frozen"
+)
 
 // takeover harms the owner half way through the sends of a waiting producer on another instance.
 func takeover(harm func(owner *rig.Process) error) driver {

@@ -30,6 +30,8 @@ func TestOnMinIO(t *testing.T) {
 	shared := newLab(t)
 	for name, test := range map[string]func(*testing.T, lab){
 		"a short chaos run is clean":           shortRun,
+		"and so is one with a standby":         func(t *testing.T, l lab) { l.standby = true; shortRun(t, l) },
+		"owner and standby take a whole tail":  ownerAndStandbyKilled,
 		"the audit catches a store that lies":  lyingStore,
 		"kill -9 loses nothing":                killUnderLoad(storeproxy.Faults{}),
 		"nor with one request in ten failing":  killUnderLoad(storeproxy.Faults{FailBefore: 0.05, FailAfter: 0.05}),
@@ -136,17 +138,19 @@ func TestPauseIsTheLongestWaitThatOverlapsThePeriod(t *testing.T) {
 	}
 }
 
-func startInstances(t *testing.T, l lab, size int) cluster {
+func startInstances(t *testing.T, l lab, size int, flags ...string) cluster {
 	t.Helper()
-	c, err := l.startCluster(t.Context(), size, 1)
+	c, err := l.startCluster(t.Context(), size, 1, flags...)
 	t.Cleanup(c.close)
 	must(t, err)
 	return c
 }
 
-func startClients(t *testing.T, on cluster) *load {
+func startClients(t *testing.T, on cluster) *load { return startCast(t, on, castSTOMP) }
+
+func startCast(t *testing.T, on cluster, clients cast) *load {
 	t.Helper()
-	traffic, err := startLoad(t.Context(), loadOptions{name: "test", casts: []cast{castSTOMP}, instances: on, rate: testRate})
+	traffic, err := startLoad(t.Context(), loadOptions{name: "test", casts: []cast{clients}, instances: on, rate: testRate})
 	t.Cleanup(traffic.stop)
 	must(t, err)
 	return traffic

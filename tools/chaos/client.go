@@ -134,8 +134,8 @@ func bodyOf(s audit.Send) []byte {
 // settle records what has become of a piece of work.
 func (c *client) settle(w *audit.Work, outcome audit.Outcome) {
 	c.load.record(func() {
-		if w.Outcome = outcome; outcome == audit.Confirmed {
-			c.progress = append(c.progress, time.Now())
+		if w.Outcome, w.Settled = outcome, time.Now(); outcome == audit.Confirmed {
+			c.progress = append(c.progress, w.Settled)
 		}
 	})
 }

@@ -21,9 +21,10 @@ import (
 
 // lab is what clusters are made of.
 type lab struct {
-	binary string
-	minio  *storetest.Server
-	dir    string
+	binary  string
+	minio   *storetest.Server
+	dir     string
+	standby bool // the instances run --confirm standby
 }
 
 // instance is a place in a cluster, held by one process after another.
@@ -43,6 +44,9 @@ func (l lab) startCluster(ctx context.Context, size int, seed uint64, flags ...s
 	bucket, err := rig.NewBucket(ctx, l.minio)
 	if err != nil {
 		return nil, err
+	}
+	if l.standby {
+		flags = append([]string{"--confirm", "standby"}, flags...)
 	}
 	for i := range size {
 		in := &instance{name: fmt.Sprint("instance-", i+1)}

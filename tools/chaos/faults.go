@@ -15,32 +15,36 @@ import (
 type faultKind struct {
 	name   string
 	inject func(*instance)
+	// takesNobody says that all instances may have it at once, and a standby still take over in time.
+	takesNobody bool
 }
 
 var faultKinds = []faultKind{
-	{"kill -9", (*instance).kill},
-	{"SIGTERM", (*instance).terminate},
-	{"SIGSTOP", (*instance).freeze},
-	{"links cut", func(in *instance) { in.links.Cut() }},
-	{"links refused", func(in *instance) { in.links.Refuse() }},
-	{"links stalled", func(in *instance) { in.links.Stall() }},
-	{"store errors", storeFault(storeproxy.Faults{FailBefore: 0.15, FailAfter: 0.15})},
+	{name: "kill -9", inject: (*instance).kill},
+	{name: "SIGTERM", inject: (*instance).terminate},
+	{name: "SIGSTOP", inject: (*instance).freeze},
+	{name: "links cut", inject: func(in *instance) { in.links.Cut() }},
+	{name: "links refused", inject: func(in *instance) { in.links.Refuse() }},
+	{name: "links stalled", inject: func(in *instance) { in.links.Stall() }},
+	{name: "store errors", inject: storeFault(storeproxy.Faults{FailBefore: 0.15, FailAfter: 0.15}), takesNobody: true},
 	// The slow PUTs outlast a takeover, and so land in an epoch that is over.
-	{"store delays", storeFault(storeproxy.Faults{Latency: 150 * time.Millisecond, SlowPutEvery: 4, SlowPut: 4 * time.Second})},
-	{"store outage", storeFault(storeproxy.Faults{Blackout: true})},
+	{name: "store delays", inject: storeFault(storeproxy.Faults{Latency: 150 * time.Millisecond, SlowPutEvery: 4, SlowPut: 4 * time.Second})},
+	{name: "store outage", inject: storeFault(storeproxy.Faults{Blackout: true}), takesNobody: true},
 }
 
 func storeFault(f storeproxy.Faults) func(*instance) {
 	return func(in *instance) { in.store.SetFaults(f) }
 }
 
-// target is whom a fault hits. The owner is looked up at that moment.
+// target is whom a fault hits. The owner is looked up at that moment or, with a standby, when the round begins.
 type target string
 
 const (
 	theOwner   target = "the owner"
 	theNext    target = "the next instance"
 	theLast    target = "the last instance"
+	theStandby target = "the standby"
+	theThird   target = "the third instance"
 	everyPlace target = "every instance"
 )
 
@@ -48,9 +52,9 @@ func (t target) among(ranked cluster) cluster {
 	switch t {
 	case theOwner:
 		return ranked[:1]
-	case theNext:
+	case theNext, theStandby:
 		return ranked[1:2]
-	case theLast:
+	case theLast, theThird:
 		return ranked[len(ranked)-1:]
 	}
 	return ranked

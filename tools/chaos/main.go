@@ -28,6 +28,7 @@ The exit status is 1 if the audit finds anything, an instance crashes, or the he
 Examples:
 
   go run ./tools/chaos run --seed 7 --faults 200
+  go run ./tools/chaos run --confirm standby --faults 300
   go run ./tools/chaos measure`
 
 type cli struct {
@@ -37,8 +38,9 @@ type cli struct {
 }
 
 type setup struct {
-	Binary string `type:"existingfile" placeholder:"FILE" help:"The weirmq to run (default: built from this clone)."`
-	Rate   int    `default:"50" help:"Sends or transactions a second, for each client."`
+	Binary  string `type:"existingfile" placeholder:"FILE" help:"The weirmq to run (default: built from this clone)."`
+	Rate    int    `default:"50" help:"Sends or transactions a second, for each client."`
+	Confirm string `default:"store" enum:"store,standby" help:"The instances' --confirm: ${enum}. With standby, a round of faults harms one instance, and the next waits for a new standby."`
 }
 
 func main() {
@@ -55,7 +57,7 @@ func (s *setup) inLab(ctx context.Context, experiment func(lab) error) (err erro
 	if s.Rate < 1 || s.Rate > 1000 {
 		return errors.New("--rate must be from 1 to 1000")
 	}
-	l := lab{binary: s.Binary}
+	l := lab{binary: s.Binary, standby: s.Confirm == "standby"}
 	if l.dir, err = os.MkdirTemp("", "weirmq-chaos-"); err != nil {
 		return err
 	}

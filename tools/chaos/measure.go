@@ -47,6 +47,11 @@ func (m *measureCommand) Run(ctx context.Context, s *setup) error {
 				err = c.measureIdle(ctx)
 			}
 			for run := 0; what != "idle" && run < m.Runs && err == nil; run++ {
+				if l.standby {
+					if _, err := c.recovered(ctx); err != nil {
+						return err
+					}
+				}
 				options := loadOptions{name: fmt.Sprintf("%s-%d-%d", what, i, run), casts: []cast{castSTOMP}, rate: s.Rate}
 				switch what {
 				case "kill":

@@ -58,10 +58,13 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 		return err
 	}
 	rounds := schedule(r.Seed, r.Faults, r.Longest)
+	if l.standby {
+		isolate(rounds)
+	}
 	marks := []time.Time{time.Now()}
 	for i, faults := range rounds {
 		fmt.Fprintf(out, "%s round %d of %d: %v\n", marks[i].Format("15:04:05.000"), i+1, len(rounds), faults)
-		if err := c.suffer(ctx, faults); err != nil {
+		if err := c.suffer(ctx, faults, l.standby); err != nil {
 			return err
 		}
 		traffic.noteCrash()
@@ -93,10 +96,15 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 	return printVerdict(out, report)
 }
 
-// suffer injects a round's faults, and heals them.
-func (c cluster) suffer(ctx context.Context, faults round) error {
-	for _, f := range faults {
-		ranked, _, err := c.byRole()
+// suffer injects a round's faults, and heals them. With a standby, the cluster has one before and after.
+func (c cluster) suffer(ctx context.Context, faults round, standby bool) (err error) {
+	var ranked cluster
+	for i, f := range faults {
+		if !standby {
+			ranked, _, err = c.byRole()
+		} else if i == 0 {
+			ranked, err = c.recovered(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -107,7 +115,10 @@ func (c cluster) suffer(ctx context.Context, faults round) error {
 			return err
 		}
 	}
-	return c.heal(ctx)
+	if err = c.heal(ctx); err == nil && standby {
+		_, err = c.recovered(ctx)
+	}
+	return err
 }
 
 func printVerdict(out io.Writer, r audit.Report) error {

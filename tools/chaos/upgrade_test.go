@@ -12,7 +12,7 @@ import (
 )
 
 // upgrade is a loaded cluster of the last release, with a spare place for the next instance.
-// Nothing crashes, so the audit demands every non-persistent message too.
+// Until something crashes, the audit demands every non-persistent message too.
 type upgrade struct {
 	*testing.T
 	old     string // its binary
@@ -68,6 +68,17 @@ func TestUpgrade(t *testing.T) {
 		u := startLastRelease(t, shared, build)
 		u.roll(shared.binary)
 		u.roll(u.old)
+		u.finish()
+	})
+	t.Run("into confirmation by a standby", func(t *testing.T) {
+		u := startLastRelease(t, shared, build)
+		u.roll(shared.binary, "--confirm", "standby")
+		_, err := u.running().recovered(t.Context())
+		must(t, err)
+		must(t, u.traffic.awaitProgress(t.Context(), 10))
+		u.running()[0].kill() // what only the standby has must last
+		must(t, u.traffic.awaitProgress(t.Context(), window+1))
+		u.traffic.noteCrash()
 		u.finish()
 	})
 }

@@ -28,6 +28,13 @@ spec:
       enableServiceLinks: false # they would add variables that start with WEIRMQ_
       terminationGracePeriodSeconds: 40 # the drain wait, and 30 s to hand over
       topologySpreadConstraints:
+        # matchLabelKeys counts each revision by itself, so that a rolling update ends evenly spread.
+        - maxSkew: 1
+          topologyKey: topology.kubernetes.io/zone
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels: {app: weirmq}
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
@@ -48,6 +55,13 @@ spec:
             - name: WEIRMQ_ADVERTISE
               valueFrom:
                 fieldRef: {fieldPath: status.podIP}
+            # "standby" confirms from a second pod's memory; see docs/guarantees.md.
+            - {name: WEIRMQ_CONFIRM, value: store}
+            # The owner prefers a standby in another zone. Kubernetes 1.35 copies the node's zone to
+            # this label of the pod. Where nothing does, the value is empty, and any pod may be chosen.
+            - name: WEIRMQ_ZONE
+              valueFrom:
+                fieldRef: {fieldPath: "metadata.labels['topology.kubernetes.io/zone']"}
           envFrom:
             - secretRef: {name: weirmq}
           ports:

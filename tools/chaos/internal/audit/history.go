@@ -44,6 +44,7 @@ type Work struct {
 	Sends      []Send
 	Consumes   []Copy
 	Outcome    Outcome
+	Settled    time.Time // when the client learnt that
 }
 
 // Send is a message on its way to a destination.
