@@ -104,7 +104,7 @@ func (n *Node) rescue(tail *standby.Tail, logged uint64) error {
 	batches, err := tail.After(logged)
 	var entries []segment.Entry
 	for _, batch := range batches {
-		entries = append(entries, batch.Messages...)
+		entries = append(entries, batch.Held()...)
 	}
 	for rest := entries; len(rest) > 0 && err == nil; {
 		count, bytes := 0, 0

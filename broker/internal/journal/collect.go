@@ -37,6 +37,9 @@ func (k *keeper) collect(ctx context.Context, s *snapshot) {
 }
 
 func (k *keeper) garbage(ctx context.Context, s *snapshot) (keys []string, err error) {
+	if s = k.spareHistory(s); s == nil {
+		return nil, nil
+	}
 	if k.mustSweep || time.Since(k.lastSweep) >= sweepInterval {
 		k.lastSweep = time.Now()
 		objects, err := impatientBucket(k.journal.bucket.store).list(ctx, shardPrefix)

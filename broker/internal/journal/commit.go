@@ -64,6 +64,8 @@ type upload struct {
 	change      change
 	waiters     int
 	landed      bool
+	followed    bool // its messages are kept for the feed
+	messages    []segment.Entry
 
 	// Set by the goroutine that writes the segment.
 	object *object
@@ -239,6 +241,9 @@ func (c *committer) launch(ctx context.Context, u *upload) {
 	for _, s := range u.submissions {
 		messages, s.messages = append(messages, s.messages...), nil
 	}
+	if u.followed = c.journal.feed.Load() != nil; u.followed {
+		u.messages = messages
+	}
 	c.journal.workers.Go(func() { c.write(ctx, u, n, messages) })
 }
 
@@ -293,6 +298,9 @@ func (c *committer) apply(u *upload) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.image.apply(u.object, u.change)
+	if feed := j.feed.Load(); feed != nil {
+		feed.committed(u)
+	}
 	j.retired = append(j.retired, u.change.retired...)
 	for _, o := range u.change.added {
 		delete(j.unlogged, o.id.n)

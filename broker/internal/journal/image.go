@@ -28,6 +28,9 @@ func newImage() *image {
 func (im *image) apply(segment *object, c change) {
 	im.at, im.lastBatch = segment.id, c.lastBatch
 	for _, record := range c.records {
+		if _, is := record.(state.Event); is {
+			im.state.Unchronicled.Extend(im.at.position())
+		}
 		im.state.Apply(record)
 	}
 	if im.at.n == 0 {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/codes"
@@ -60,6 +61,7 @@ type Journal struct {
 	watcher   *watcher
 	keeper    *keeper
 	fetcher   *fetcher
+	feed      atomic.Pointer[feed] // set while the history follows the log
 
 	mu         sync.Mutex // guards the rest, and is never held across a request
 	image      *image

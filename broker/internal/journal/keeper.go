@@ -33,6 +33,7 @@ type keeper struct {
 	published objectID // the segment of our last checkpoint
 	lastSweep time.Time
 	mustSweep bool
+	spared    *snapshot // by which to collect once the history has passed it
 }
 
 // snapshot is an image that is, or is about to be, a checkpoint.

@@ -71,7 +71,10 @@ func (l *Ledger) Record(r state.Record) {
 	l.writes++
 }
 
-// Write logs the body of a message that a holder gains. Numbers must ascend.
+// Mention logs a record that changes no state. It rides along with the next commit, and is no call's outcome.
+func (l *Ledger) Mention(r state.Record) { l.open.records = append(l.open.records, r) }
+
+// Write logs the body of a message that a holder gains, or that is mentioned. Numbers must ascend.
 func (l *Ledger) Write(number uint64, m *segment.Message) {
 	l.open.messages = append(l.open.messages, segment.Entry{Number: number, Message: m})
 }
@@ -145,7 +148,7 @@ func (l *Ledger) Seal() *state.Batch {
 		l.DeclareRiders()
 		l.logProgress()
 		l.producers.log(l)
-	} else if !b.urgent {
+	} else if !b.urgent && len(b.records) == 0 {
 		return nil
 	}
 	sealed := &state.Batch{Ticket: l.ticket, Messages: b.messages, Records: b.allRecords(), PageOut: b.pageOutEntries(),

@@ -51,6 +51,7 @@ func (hs *holdings) keep(m *segment.Message, notBefore uint64, holders ...*holde
 	}
 	if written {
 		hs.ledger.Write(number, m)
+		hs.chronicler.taken(m, number, holders)
 		ticket = hs.ledger.Ticket()
 	}
 	hs.ledger.Await(ticket)

@@ -54,6 +54,8 @@ func (ip *interpreter) execute(in *instance, command link.Command) {
 
 func (ip *interpreter) run(c call, command link.Command) {
 	conn, in := c.conn, c.conn.instance
+	ip.acting = conn
+	defer func() { ip.acting = nil }()
 	if c.Repeated && happensOnce(command) {
 		ip.calls.finishDurably(c) // the original may not have committed yet
 		return

@@ -17,6 +17,7 @@ type connection struct {
 	producers map[string]*link.Announce
 	temporary map[string]*destination // by kind and name
 	closed    bool
+	actor     string // as the history names it, once it has
 
 	unflushed int         // bytes of deliveries that the client has not been sent
 	delivered int64       // bytes in all

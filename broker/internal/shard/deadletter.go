@@ -5,6 +5,7 @@ import (
 	"hash/fnv"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
@@ -37,18 +38,22 @@ const (
 func longValue(n int64) segment.Value { return segment.Value{Type: segment.Long, Number: n} }
 
 // reject ends a message that its consumer has refused.
-func (dl *deadLetters) reject(h *holder, slot cursors.Slot, cause string, amendment segment.Properties) {
+func (dl *deadLetters) reject(h *holder, slot cursors.Slot, by *connection, cause string, amendment segment.Properties) {
 	dl.pager.withBody(h, slot, func(m *segment.Message) {
 		m = amended(m, amendment)
 		cause := cmp.Or(cause, "the consumer rejected it")
+		f := fate{state.DeadLettered, dl.actor(by), cause}
 		if h.Kind == state.Subscriber {
 			dl.discard(h, m, cause+", and its subscription is not durable")
 		} else if again, deadLetter := dl.redeliverLater(h, slot.Number, m); !again && deadLetter {
-			dl.send(h, slot.Number, m, cause, false)
+			f.reason = dl.send(h, slot.Number, m, cause, false)
 		} else if !again {
-			dl.discard(h, m, cause+", and the redelivery plugin keeps no dead letter")
+			f.reason += ", and the redelivery plugin keeps no dead letter"
+			dl.discard(h, m, f.reason)
+		} else {
+			f.kind, f.reason = state.Moved, cause+", and the redelivery plugin will offer it again"
 		}
-		dl.holdings.forget(h, slot)
+		dl.holdings.end(h, slot, m, f)
 	})
 }
 
@@ -60,12 +65,13 @@ func (dl *deadLetters) expire(h *holder, slot cursors.Slot) {
 			dl.trace(telemetry.Expire, m, h.source(m), time.Time{})
 		}
 		dl.advisor.message("Expired", h, m)
-		dl.send(h, slot.Number, m, "java.lang.Throwable: Message Expired. Expiration:"+strconv.FormatInt(m.Expiration, 10), true)
-		dl.holdings.forget(h, slot)
+		reason := dl.send(h, slot.Number, m, "java.lang.Throwable: Message Expired. Expiration:"+strconv.FormatInt(m.Expiration, 10), true)
+		dl.holdings.end(h, slot, m, fate{kind: state.Expired, reason: strings.TrimPrefix(reason, "java.lang.Throwable: ")})
 	})
 }
 
-func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause string, expired bool) {
+// send makes a dead letter of a message if the policy has it so. It returns the cause, with why there is no letter.
+func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause string, expired bool) string {
 	from := h.source(m)
 	rule := dl.config.PolicyFor(from).DeadLetters
 	var to segment.Destination
@@ -83,10 +89,10 @@ func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause 
 	}
 	if to.IsZero() || to == from {
 		dl.discard(h, m, cause)
-		return
+		return cause
 	}
 	if h.Kind != state.Destination && !dl.letters.isFirst(number, m.ID, letterRoute{from, to}) {
-		return
+		return cause
 	}
 	dl.directory.countersFor(h, m).DeadLettered++
 	if m.Trace.Sampled() {
@@ -94,6 +100,7 @@ func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause 
 	}
 	dl.advisor.message("MessageDLQd", h, m)
 	dl.router.publish(dl.asDeadLetter(m, from, to, cause, rule), 0)
+	return cause
 }
 
 func isDeadLetter(m *segment.Message) bool {

@@ -30,6 +30,11 @@ func (rt *router) enact(conn *connection, notBefore uint64) {
 		default:
 			rt.distribute(m, stops, notBefore)
 		}
+		if conn != nil {
+			rt.admitPlanned(p, rt.actor(conn))
+		} else if p.madeBy != "" {
+			rt.admitPlanned(p, p.madeBy)
+		}
 		if conn != nil && conn.FaultTolerant {
 			rt.ledger.NoteAccepted(m.ID)
 		}

@@ -16,6 +16,7 @@ type holdings struct {
 	*turn
 	agenda      *agenda
 	attachments *attachments
+	chronicler  *chronicler
 	ledger      *ledger.Ledger
 	memory      *memory
 
@@ -64,11 +65,18 @@ func (hs *holdings) drop(h *holder) {
 	h.startTimer.stop()
 	h.marking.review.stop()
 	delete(hs.byID, h.Holder)
+	hs.chronicler.dropped(h)
 	hs.ledger.Drop(h.Holder)
 }
 
-// forget ends a message that was taken out of the cursor.
-func (hs *holdings) forget(h *holder, slot cursors.Slot) {
+// forget is end for a message that has outlived its use.
+func (hs *holdings) forget(h *holder, slot cursors.Slot) { hs.end(h, slot, h.headers(slot), replaced) }
+
+// end ends a message that was taken out of the cursor. Its headers are nil if they are not at hand.
+func (hs *holdings) end(h *holder, slot cursors.Slot, headers *segment.Message, f fate) {
+	if !h.dropped {
+		hs.befall(h, slot, headers, f)
+	}
 	h.cursor.Release(&slot)
 	if h.dropped {
 		return
@@ -104,12 +112,12 @@ func (hs *holdings) unpage(h *holder, number uint64) {
 }
 
 // remove ends a waiting message on a user's order. Its headers are nil if they are not at hand.
-func (hs *holdings) remove(h *holder, number uint64, headers *segment.Message, user string) {
+func (hs *holdings) remove(h *holder, number uint64, headers *segment.Message, user, actor string) {
 	if headers != nil && headers.Trace.Sampled() {
 		hs.trace(telemetry.Move, headers, h.source(headers), time.Time{}, telemetry.ReasonKey.String(byUser("deleted", user)))
 	}
 	slot, _ := h.cursor.Take(number)
-	hs.forget(h, slot)
+	hs.end(h, slot, headers, fate{kind: state.Purged, actor: actor})
 	hs.agenda.wake(h) // a consumer may have stood at it
 }
 

@@ -81,7 +81,7 @@ func (ed *editor) changeStep(o *operation) *link.Error {
 		var step operate.Step
 		for number := range roaring64.Values(sp.first(purgeCount)) {
 			slot, _ := h.cursor.Get(number)
-			ed.holdings.remove(h, number, h.headers(slot), o.User)
+			ed.holdings.remove(h, number, h.headers(slot), o.User, ed.actor(o.conn))
 			sp.after, step.Count = number, step.Count+1
 		}
 		ed.stepper.endStep(o, step, sp)
@@ -121,7 +121,7 @@ func (ed *editor) changeEntries(o *operation, entries []segment.Entry, rest *spa
 		case o.Schedule && !o.Has(auth.Admin, e.Message.Destination):
 			err = o.need(e.Message.Destination, auth.Admin)
 		default:
-			ed.holdings.remove(h, e.Number, e.Message, o.User)
+			ed.holdings.remove(h, e.Number, e.Message, o.User, ed.actor(o.conn))
 		}
 		switch {
 		case err == nil:
@@ -169,7 +169,7 @@ func (ed *editor) move(o *operation, h *holder, e segment.Entry) *link.Error {
 		notBefore = ed.ledger.Ticket()
 	}
 	ed.router.enact(nil, notBefore)
-	ed.holdings.forget(h, slot)
+	ed.holdings.end(h, slot, e.Message, fate{state.Moved, ed.actor(o.conn), byUser(done, o.User)})
 	ed.agenda.wake(h)
 	return nil
 }

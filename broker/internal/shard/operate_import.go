@@ -57,10 +57,11 @@ func (im *importer) importLines(o *operation) *link.Error {
 		}
 		if m.holder.Kind == state.Schedule {
 			im.schedule.add(m.decoded, state.Job{Due: m.Due.UnixMilli(), Repeats: m.Repeats}, m.Deliveries)
-			continue
+		} else {
+			im.directory.countersFor(m.holder, m.decoded).Enqueued++
+			im.holdings.countDeliveries(m.holder, im.holdings.keep(m.decoded, 0, m.holder), m.decoded, m.Deliveries)
 		}
-		im.directory.countersFor(m.holder, m.decoded).Enqueued++
-		im.holdings.countDeliveries(m.holder, im.holdings.keep(m.decoded, 0, m.holder), m.decoded, m.Deliveries)
+		im.holdings.admit(m.decoded, im.actor(o.conn), "imported", 1)
 	}
 	return nil
 }

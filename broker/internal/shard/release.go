@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -24,7 +25,7 @@ func (st *settler) release(c *consumer, settlement link.Settlement) {
 		}
 		slices.SortFunc(slots, func(a, b cursors.Slot) int { return cmp.Compare(a.Number, b.Number) })
 		if settlement.Outcome == link.Failed {
-			st.markSeen(from, slots, "its consumer "+c.ID+" failed to process it")
+			st.markSeen(from, slots, c.conn, "its consumer "+c.ID+" failed to process it")
 		}
 		if settlement.Amendment == "" {
 			st.holdings.putBack(from, slots)
@@ -43,7 +44,7 @@ func (st *settler) amend(h *holder, slot cursors.Slot, amendment segment.Propert
 			m = amended(m, amendment)
 			st.holdings.countDeliveries(h, st.holdings.keep(m, 0, h), m, h.deliveries(slot.Number))
 		}
-		st.holdings.forget(h, slot)
+		st.holdings.end(h, slot, m, fate{kind: state.Moved, reason: "its consumer gave it back with more properties"})
 	})
 }
 

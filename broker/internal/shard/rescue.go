@@ -30,6 +30,7 @@ func (s *Shard) Rescue(epoch uint64, entries []segment.Entry, done func()) error
 		}
 		found.Destination, found.Expiration, found.Persistent = d.name, 0, true
 		s.holdings.keep(&found, 0, d.holder)
+		s.holdings.admit(&found, "", "a standby that was passed over had it", 1)
 		d.counters.Enqueued++
 	}
 	s.ledger.WhenConfirmed(s.ledger.Latest(), done)

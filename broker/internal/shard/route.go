@@ -68,6 +68,7 @@ type planned struct {
 	// instead, if set, takes the message in place of its stops, which then only say what it needs room in.
 	instead  func()
 	repeated bool
+	madeBy   string // the actor, if the broker has made the message and the history is to take it in
 }
 
 // stop is a holder that gets a message through a destination. Each destination
@@ -142,7 +143,7 @@ func (rt *router) planStops(p *planned, d *destination) {
 			rt.plan.stops = append(rt.plan.stops, stop{d, chosen.holder})
 		}
 	}
-	if m.Trace.Sampled() {
+	if m.Trace.Sampled() || m.Persistent && rt.keepsHistory() {
 		members := d.subscribers.Members()
 		for _, h := range members[:min(len(members), maxTracedVerdicts)] {
 			if h.selector != nil {

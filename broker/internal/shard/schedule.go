@@ -178,6 +178,9 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) *obstacle {
 			sc.router.plan.reset()
 			return blocked
 		}
+		if p := &sc.router.plan.messages[0]; p.message.ID != m.ID {
+			p.madeBy = "the scheduler"
+		}
 		sc.router.enact(nil, notBefore)
 		if job.Repeats != 0 {
 			next = &state.Job{Due: max(job.Due+t.period, sc.now.UnixMilli()+t.period/2), Repeats: max(job.Repeats-1, -1)}
@@ -191,7 +194,7 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) *obstacle {
 		return nil
 	}
 	h.cursor.Take(job.Number)
-	sc.holdings.forget(h, slot)
+	sc.holdings.end(h, slot, m, fate{kind: state.Moved, reason: "its time came"})
 	return nil
 }
 

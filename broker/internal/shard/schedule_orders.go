@@ -125,7 +125,7 @@ func (so *scheduleOrders) step(order *scheduleOrder) {
 				continue
 			}
 			if order.replyTo.IsZero() {
-				so.holdings.remove(h, e.Number, e.Message, order.User)
+				so.holdings.remove(h, e.Number, e.Message, order.User, order.User)
 			} else if blocked := so.showJob(e.Message, order.replyTo); blocked != nil {
 				if rest.after, pause = e.Number-1, browseBackOff; blocked.limit != StoreBacklog {
 					err = errNoSpace(blocked.destination, blocked.limit)

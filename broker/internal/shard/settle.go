@@ -80,7 +80,7 @@ func (st *settler) settle(c *consumer, settlement link.Settlement) {
 		switch {
 		case !ok:
 		case settlement.Outcome == link.Rejected:
-			st.deadLetters.reject(h, slot, settlement.Cause, settlement.Amendment)
+			st.deadLetters.reject(h, slot, c.conn, settlement.Cause, settlement.Amendment)
 		case settlement.Outcome == link.Expired:
 			st.deadLetters.expire(h, slot)
 		default:
@@ -98,7 +98,7 @@ func (st *settler) consume(h *holder, slot cursors.Slot, consumerID string, conn
 	if m != nil && h.policy.Advise.Consumed {
 		st.advisor.message("MessageConsumed", h, m)
 	}
-	st.holdings.forget(h, slot)
+	st.holdings.end(h, slot, m, fate{kind: state.Acknowledged, actor: st.actor(conn)})
 }
 
 // sighting is whether a message that comes back has reached an application.
@@ -118,7 +118,7 @@ func (st *settler) giveBack(a *attachment, verdict func(number uint64) sighting)
 	var slots, counted []cursors.Slot
 	flush := func() {
 		h.inFlight -= len(slots)
-		st.markSeen(h, counted, "its consumer "+a.consumer.ID+" left without acknowledging it")
+		st.markSeen(h, counted, a.consumer.conn, "its consumer "+a.consumer.ID+" left without acknowledging it")
 		st.holdings.putBack(h, slots)
 		slots, counted = slots[:0], counted[:0]
 	}
@@ -139,7 +139,7 @@ func (st *settler) giveBack(a *attachment, verdict func(number uint64) sighting)
 }
 
 // markSeen counts one more delivery of each message.
-func (st *settler) markSeen(h *holder, slots []cursors.Slot, reason string) {
+func (st *settler) markSeen(h *holder, slots []cursors.Slot, by *connection, reason string) {
 	stored := map[uint32][]uint64{}
 	for _, slot := range slots {
 		count := h.deliveries(slot.Number) + 1
@@ -148,6 +148,7 @@ func (st *settler) markSeen(h *holder, slots []cursors.Slot, reason string) {
 		}
 		m := h.headers(slot)
 		st.directory.countersFor(h, m).Redelivered++
+		st.holdings.befall(h, slot, m, fate{state.Returned, st.actor(by), reason})
 		if m != nil && m.Trace.Sampled() {
 			st.trace(telemetry.Redeliver, m, h.source(m), time.Time{}, telemetry.ReasonKey.String(reason), telemetry.DeliveriesKey.Int(int(count)))
 		}

@@ -128,6 +128,7 @@ func (s *Shard) Effects() Effects {
 	}
 	if s.effects.Broken == nil {
 		s.marks.markArrivals()
+		s.holdings.chronicler.endTurn()
 		s.effects.Batch = s.ledger.Seal()
 	}
 	s.effects.Events = s.roster.takeEvents(s.options.Epoch)

@@ -22,6 +22,8 @@ type turn struct {
 	usage          state.Usage
 	gathering      bool // a new owner waits for the instances: no command runs and nothing is dispatched
 	handingOver    bool
+	keepsBodies    func(segment.Destination) bool // nil while no history is kept
+	acting         *connection                    // whose command is running
 
 	effects    Effects
 	tally      tally

@@ -19,7 +19,8 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	memory := &memory{turn: t}
 	limits := &limits{turn: t, memory: memory}
 	attachments := &attachments{turn: t, agenda: agenda, ledger: ledger}
-	holdings := &holdings{turn: t, agenda: agenda, attachments: attachments, ledger: ledger, memory: memory,
+	chronicler := &chronicler{turn: t, ledger: ledger}
+	holdings := &holdings{turn: t, agenda: agenda, attachments: attachments, chronicler: chronicler, ledger: ledger, memory: memory,
 		byID: map[state.HolderID]*holder{}, lastNumber: t.options.Epoch << counterBits, arrivals: arrivals{unconfirmed: map[uint64]*[]arrival{}}}
 	outflow := &outflow{turn: t, agenda: agenda, memory: memory, roster: roster, carried: map[*segment.Message]bool{}}
 	indexes := &indexes{turn: t, memory: memory}

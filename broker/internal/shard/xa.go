@@ -175,7 +175,7 @@ func (xa *branches) rollBack(b *branch, decider *connection) {
 			continue
 		}
 		h.inFlight--
-		xa.settler.markSeen(h, []cursors.Slot{l.slot}, "its prepared transaction was rolled back")
+		xa.settler.markSeen(h, []cursors.Slot{l.slot}, decider, "its prepared transaction was rolled back")
 		xa.holdings.putBack(h, []cursors.Slot{l.slot})
 	}
 	xa.end(b)

@@ -52,6 +52,10 @@ func (s *State) Apply(record Record) {
 			s.Producers[name] = r.Sequence
 		}
 		s.producerOrder.Add(name, struct{}{})
+	case Chronicled:
+		s.Unchronicled.advance(r.Next)
+	case Unchronicled:
+		s.Unchronicled = r
 	case LostTail:
 		s.addLostTail(r)
 	case HandOver:

@@ -24,6 +24,9 @@ const (
 	tagRetain
 	tagRetainedLeaf
 	tagLostTail
+	tagEvent
+	tagChronicled
+	tagUnchronicled
 )
 
 // AppendRecords appends the stored form of a list of records.
@@ -56,6 +59,12 @@ func appendRecord(b []byte, record Record) []byte {
 		return appendNumbers(AppendUints(b, r.High, bit(r.Present)), r.Holes)
 	case Produced:
 		return AppendUints(AppendBytes(AppendUints(b, tagProduced), r.Producer), uint64(r.Sequence))
+	case Event:
+		return appendEvent(b, r)
+	case Chronicled:
+		return appendPosition(AppendUints(b, tagChronicled), r.Next)
+	case Unchronicled:
+		return appendPosition(appendPosition(AppendUints(b, tagUnchronicled), r.From), r.Last)
 	case LostTail:
 		return appendLostTail(b, r)
 	case HandOver:
@@ -122,6 +131,12 @@ func (d *Decoder) record() Record {
 		return Progress{Instance: d.text(), High: d.Uint(), Present: d.Uint() != 0, Holes: d.numbers()}
 	case tagProduced:
 		return Produced{Producer: d.text(), Sequence: int64(d.Uint())}
+	case tagEvent:
+		return d.event()
+	case tagChronicled:
+		return Chronicled{d.position()}
+	case tagUnchronicled:
+		return Unchronicled{d.position(), d.position()}
 	case tagLostTail:
 		return d.lostTail()
 	case tagHandOver:

@@ -25,6 +25,8 @@ type State struct {
 	// HandedOver is set from a HandOver record until the next epoch begins.
 	HandedOver bool
 	LostTails  []LostTail
+	// Unchronicled is extended by the journal, which knows where in the log each event is.
+	Unchronicled Unchronicled
 
 	instanceOrder, producerOrder recency
 }
@@ -50,7 +52,7 @@ func New() *State {
 func (s *State) Clone() *State {
 	c := New()
 	c.HandedOver, c.Retained = s.HandedOver, s.Retained.Clone()
-	c.LostTails = s.LostTails
+	c.LostTails, c.Unchronicled = s.LostTails, s.Unchronicled
 	for id, client := range s.Clients {
 		c.Clients[id] = &Client{client.Session, maps.Clone(client.Notes)}
 	}

@@ -24,6 +24,9 @@ func AppendState(b []byte, s *State) []byte {
 	for produced := range s.ProducersByAge() {
 		rest = append(rest, produced)
 	}
+	if !s.Unchronicled.IsZero() {
+		rest = append(rest, s.Unchronicled)
+	}
 	for _, lost := range s.LostTails {
 		rest = append(rest, lost)
 	}

@@ -25,6 +25,15 @@ var everyRecord = []Record{
 	Job{Holder: 1, Number: 7, Due: 1_700_000_000_000, Repeats: -1},
 	Progress{Instance: "a", High: 9, Holes: []uint64{2, 4}, Present: true},
 	Produced{Producer: "p", Sequence: 4},
+	Event{
+		Time: 1_700_000_000_000_000, Kind: Moved, Holder: 1, Destination: segment.Destination{Kind: segment.Queue, Name: "q"},
+		Actor: "u", Reason: "r", Takers: []HolderID{3, 2}, Bodiless: true, Items: []Item{
+			{Number: 9, ID: segment.MessageID{Producer: "p", Sequence: 7}, Copies: []uint64{11, 10}},
+			{Number: 5, ID: segment.MessageID{Producer: "p", Sequence: -1}}, {Number: math.MaxUint64},
+		},
+	},
+	Unchronicled{From: Position{1, 2, 3}, Last: Position{4, 5, 0}},
+	Chronicled{Next: Position{2, 3, 4}},
 	Drop{Holder: 2},
 	HandOver{},
 }
