@@ -51,7 +51,7 @@ func TestCloseCountsNoDeliveryThatWasOnlyPrefetched(t *testing.T) {
 }
 
 func TestWhatMayHaveBeenSeenDoesNotAddUp(t *testing.T) {
-	for evicted, want := range map[bool][]uint64{false: {1, 3}, true: {3}} {
+	for evicted, want := range map[bool][]uint64{false: {1}, true: nil} {
 		withClient(t, func(p *peer) {
 			p.subscribe(1, 1)
 			p.dispatch(0, 1, 1)

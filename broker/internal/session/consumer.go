@@ -213,11 +213,17 @@ func (c *Consumer) close(surely, maybe Tag, reply Reply) {
 	c.closed, c.pull, c.resize, c.allowance.drain = true, nil, nil, nil
 	unsubscribe := &link.Unsubscribe{Consumer: c.id}
 	for tag, d := range c.unsettled.All() {
-		if d.tx != nil {
+		if d.tx == nil {
+			taken--
+		}
+		counts := d.tag <= c.seen && (d.tag <= surely || taken >= 0)
+		unsure := d.tag <= min(c.seen, maybe) && !counts
+		// The Disconnect marks what is kept, and only the shard knows whether a fault has done so already.
+		if d.tx != nil || unsure && c.session.closed {
 			unsubscribe.Keep = append(unsubscribe.Keep, d.ref)
 			continue
 		}
-		if taken--; d.tag <= c.seen && (d.tag <= surely || taken >= 0 || d.tag <= maybe && !d.repeat) {
+		if counts || unsure && !d.repeat {
 			unsubscribe.Seen = append(unsubscribe.Seen, d.ref)
 		}
 		c.unsettled.Remove(tag)

@@ -190,3 +190,17 @@ func TestAHandOverMarksTheNonPersistentMessagesThatConsumersHave(t *testing.T) {
 		w.equal("marked", w.marked("q"), "[delivered]")
 	})
 }
+
+func TestACrashAndThenAStopMarkAPrefetchedMessageOnce(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		w.connect().send("q", "prefetched")
+		w.connect().subscribe("q").expect("prefetched")
+		w.crashOwner()
+		go func() { _ = w.hub.Drain(w.Context()) }()
+		w.run(aWhile)
+		w.shard.Lost(w.hubName)
+		w.newHub()
+		w.relink()
+		w.equal("deliveries before", w.drain("q", "prefetched")[0].Deliveries, 1)
+	})
+}

@@ -209,7 +209,7 @@ func (m *model) receive(r *reader, o session.Output) {
 func (m *model) checkCount(d *delivery) {
 	faults := !m.isCalmSince(d.work.asked) || m.crashedSince(d.work)
 	var least, most uint32
-	var unsure bool
+	unsure := faults
 	for _, before := range d.deliveries {
 		if before.told && !faults {
 			least++
@@ -220,9 +220,6 @@ func (m *model) checkCount(d *delivery) {
 		unsure = unsure || before.unsure
 	}
 	if unsure {
-		most++
-	}
-	if faults {
 		most++
 	}
 	m.expect(least <= d.count && d.count <= most, miscounted, "%v has count %d, and should have %d to %d", d.entry, d.count, least, most)
@@ -242,7 +239,7 @@ func (m *model) checkRepeat(before, d *delivery) {
 	case settled != nil && (settled.state == confirmed || settled.branch != nil && settled.branch.prepared):
 		m.expect(false, doubled, "%s got %v after %s was confirmed", d.reader.name, d.entry, settled.name)
 	case !r.closed && (settled == nil || settled.state == inDoubt):
-		m.after(recovery, d.entry.String(), never, func() { // the news that its connection was closed may be on its way
+		m.after(recovery, d.String(), never, func() { // the news that its connection was closed may be on its way
 			m.expect(r.client.gone || before.mayBeStale(), doubled, "%s got %v while %s had it", d.reader.name, d.entry, r.name)
 		})
 	}
