@@ -151,6 +151,7 @@ type contest struct {
 	standingSince time.Time // when head's challenge was first known to be there
 	answeredAt    time.Time
 	goneAt        time.Time // when the owner's process was seen to have ended
+	failedAt      time.Time // when the store last did
 	storeErr      error
 	logged        bool
 	deferring     bool // the owner is silent, and the takeover is left to its standby
@@ -164,6 +165,7 @@ func (c *contest) step() time.Duration {
 	asked, before := time.Now(), c.head
 	head, err := c.node.readHead()
 	if c.storeErr = err; err != nil {
+		c.failedAt = time.Now()
 		return storeRetry
 	}
 	c.head = head
@@ -195,10 +197,25 @@ func (c *contest) step() time.Duration {
 	}
 	if c.node.defersTo(c.head) {
 		c.deferring = !asked.Before(limit)
+		// The standby cannot take over while the store fails, so its time starts again after that.
+		if c.deferring {
+			c.tryWriting()
+		}
+		if c.failedAt.After(limit) {
+			limit = c.failedAt
+		}
 		limit = limit.Add(c.node.opts.StandbyWait)
 	}
-	c.silent = !asked.Before(limit)
+	c.silent = c.storeErr == nil && !asked.Before(limit)
 	return min(answerPoll, time.Until(limit))
+}
+
+func (c *contest) tryWriting() {
+	ctx, cancel := context.WithTimeout(c.node.stopping, storeTimeout)
+	defer cancel()
+	if c.storeErr = journal.TryWriting(ctx, c.node.opts.Store, c.head); c.storeErr != nil {
+		c.failedAt = time.Now()
+	}
 }
 
 // challenge reports whether one now stands, be it ours or one that got there first.

@@ -1,9 +1,11 @@
 package cluster
 
 import (
+	"errors"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -294,5 +296,48 @@ func TestWaitingSendersKeepInStepOnASlowStore(t *testing.T) {
 			})
 		}
 		senders.Wait()
+	})
+}
+
+func TestAnOutageDoesNotUseUpTheStandbysTime(t *testing.T) {
+	for name, failing := range map[string][]objstore.OpKind{"all": {objstore.OpGet, objstore.OpCreate, objstore.OpSwap}, "writes": {objstore.OpCreate, objstore.OpSwap}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(t *testing.T, w *world) {
+				var down atomic.Bool
+				w.store = objstore.WithFaults(w.store, func(op objstore.Op) (fault objstore.Fault) {
+					if down.Load() && slices.Contains(failing, op.Kind) {
+						fault.FailBefore = errors.New("503 Service Unavailable")
+					}
+					return fault
+				})
+				hosts := w.startStandbys("a", "b", "c")
+				hosts[0].send(1)
+				hosts[0].freeze()
+				time.Sleep(1500 * time.Millisecond) // a challenge stands
+				down.Store(true)
+				hosts[1].storeDown.Store(true)
+				time.Sleep(3 * standbyWait)
+				down.Store(false)
+				time.Sleep(time.Second)
+				hosts[1].storeDown.Store(false)
+				time.Sleep(5 * time.Second)
+				hosts[2].wantLogged("level=ERROR", 0)
+				hosts[2].wantQueue(orders, 1)
+			})
+		})
+	}
+}
+
+func TestAHandOverThatAnInstanceMissesLosesNoSend(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		hosts := w.start("a", "b", "c")
+		s := connect(t, hosts[1].hub)
+		hosts[1].network.shut()
+		s.Send(message(s, orders, 1, false, []byte("order")), 1, nil)
+		s.Flush()
+		hosts[0].stop()
+		hosts[0].resetSockets()
+		hosts[1].network.open()
+		hosts[2].wantQueue(orders, 1)
 	})
 }

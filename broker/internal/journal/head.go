@@ -63,6 +63,14 @@ func Challenge(ctx context.Context, store objstore.Store, head Head, challenger 
 	return writeHead(ctx, store, head)
 }
 
+// TryWriting finds out whether the store takes writes, by one that it must refuse.
+func TryWriting(ctx context.Context, store objstore.Store, head Head) error {
+	if _, err := store.Create(ctx, headKey, head.encode()); !errors.Is(err, objstore.ErrExists) {
+		return err
+	}
+	return nil
+}
+
 // writeHead makes one attempt to store a changed head in place of the one that it was read as.
 func writeHead(ctx context.Context, store objstore.Store, head Head) (Head, error) {
 	head.Counter++
