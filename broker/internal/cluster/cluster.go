@@ -38,6 +38,8 @@ type Sessions interface {
 	Attach(epoch uint64, up link.Uplink) link.Downlink
 	// Detach says that the link has ended.
 	Detach()
+	// HandedOver says that an epoch did not end in a crash, in case its own word of that was lost.
+	HandedOver(epoch uint64)
 }
 
 // Options describes an instance. Store, Instance, Config and Sessions are required.

@@ -167,7 +167,7 @@ func (o *owner) admit(p *peer, r *channel) error {
 		old.close(errors.New("it has linked again"))
 	}
 	o.peers[r.instance] = p
-	p.tell(note{About: o.node.describe(o.epoch, true), LostTails: o.lostTails})
+	p.tell(note{About: o.node.describe(o.epoch, true), LostTails: o.lostTails, AfterHandOver: o.afterHandOver})
 	p.tell(note{Trouble: &o.trouble})
 	o.inbox.call(func() { o.join(r) })
 	return nil

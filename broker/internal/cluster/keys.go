@@ -85,7 +85,7 @@ func (k *keyring) read(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	settings, err := settingsFor(key)
+	settings, err := LinkSettings(key)
 	if err == nil {
 		k.settings = settings
 	}
@@ -102,10 +102,10 @@ func (k *keyring) serverSettings() *tls.Config {
 	}}
 }
 
-// settingsFor serves both ends of a link. Every holder of the peer key derives
+// LinkSettings serves both ends of a link. Every holder of the peer key derives
 // the same key pair, and the handshake proves that the other end has its private
 // half. So there is no authority, name or date to check, only the public key.
-func settingsFor(peerKey []byte) (*tls.Config, error) {
+func LinkSettings(peerKey []byte) (*tls.Config, error) {
 	// The same key may come from a flag here and from a file with a line end there.
 	seed, err := hkdf.Key(sha256.New, bytes.TrimSpace(peerKey), nil, peerALPN, ed25519.SeedSize)
 	if err != nil {

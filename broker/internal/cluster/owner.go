@@ -26,7 +26,8 @@ type owner struct {
 	inbox   *inbox
 	ended   chan struct{} // closed when the loop has returned
 
-	lostTails []state.LostTail
+	lostTails     []state.LostTail
+	afterHandOver bool
 
 	// These belong to the loop.
 	shard       *shard.Shard
@@ -73,7 +74,7 @@ func (n *Node) own(head journal.Head) {
 		return
 	}
 	o := &owner{
-		node: n, epoch: log.Epoch(), journal: log, inbox: newInbox(), ended: make(chan struct{}),
+		node: n, epoch: log.Epoch(), journal: log, inbox: newInbox(), ended: make(chan struct{}), afterHandOver: head.Released,
 		channels: map[string]*channel{}, peers: map[string]*peer{},
 	}
 	o.backing, o.lostTails = newBacking(o, head), recovered.LostTails
@@ -91,6 +92,9 @@ func (n *Node) own(head journal.Head) {
 	// Whatever Configure sets from here on also reaches the inbox.
 	n.update(func() { n.claiming, n.owner, options.Config = false, o, n.config })
 	o.shard = shard.New(options, recovered, time.Now())
+	if o.afterHandOver {
+		n.opts.Sessions.HandedOver(head.Epoch)
+	}
 	home := &channel{instance: n.opts.Instance}
 	o.channels[home.instance] = home
 	home.down = n.opts.Sessions.Attach(o.epoch, func(c link.Commands) { o.inbox.post(input{from: home, commands: c}) })

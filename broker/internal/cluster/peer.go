@@ -41,6 +41,9 @@ type note struct {
 	LostTails []state.LostTail `json:"lostTails,omitempty"`
 	Dismissed bool             `json:"dismissed,omitempty"`
 
+	// AfterHandOver, with the owner's greeting, says that the epoch before ended in good order.
+	AfterHandOver bool `json:"afterHandOver,omitempty"`
+
 	Request *request `json:"request,omitempty"`
 	Reply   *reply   `json:"reply,omitempty"`
 }

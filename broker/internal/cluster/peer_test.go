@@ -186,7 +186,7 @@ func TestAShortKeyIsRefused(t *testing.T) {
 func TestTheOwnerChecksTheCallersKeyItself(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		a := w.start("a")[0]
-		wrongKey, err := settingsFor([]byte("wrong"))
+		wrongKey, err := LinkSettings([]byte("wrong"))
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -37,6 +37,7 @@ func (n *Node) keepInTouch(head journal.Head) (contacts <-chan contact, hangUp f
 	ctx, cancel := context.WithCancel(n.stopping)
 	news, done := make(chan contact, 1), make(chan struct{})
 	report := func(c contact) {
+		n.opts.Yield("contact", head.Epoch)
 		select {
 		case <-news:
 		default:
@@ -119,6 +120,9 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 	if err == nil {
 		n.meet(p, said.About)
 		n.settleTail(head.Epoch, said.LostTails)
+		if said.AfterHandOver {
+			n.opts.Sessions.HandedOver(head.Epoch - 1)
+		}
 	}
 	return p, err
 }

@@ -41,6 +41,13 @@ func (h *Hub) Detach() {
 	h.detach()
 }
 
+// HandedOver says that an epoch's owner logged which commands it had acted on, so all the others can be sent again.
+func (h *Hub) HandedOver(epoch uint64) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.handedOver = h.handedOver || epoch == h.epoch
+}
+
 func (h *Hub) detach() {
 	h.up, h.outbox = nil, nil
 	h.generation++

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,14 +51,14 @@ type bucketView struct {
 }
 
 // request carries a call to the store and back. Once it has left, it takes effect even if its caller gives up or dies.
-func request[T any](ctx context.Context, v bucketView, what string, call func(context.Context) (T, error)) (none T, err error) {
+func request[T any](ctx context.Context, v bucketView, kind objstore.OpKind, key, detail string, call func(context.Context) (T, error)) (none T, err error) {
 	switch {
 	case ctx.Err() != nil:
 		return none, ctx.Err()
-	case !v.from.started: // the probe's keys are random, and would make the run so
+	case key == "format" || strings.HasPrefix(key, "probe/"): // of the check at start, whose keys are random
 		return call(ctx)
 	}
-	name, answers := v.from.name+" "+what, make(chan answer[T], 1)
+	name, answers := fmt.Sprint(v.from.name, " ", kind, " ", key, detail), make(chan answer[T], 1)
 	random := v.chance(name)
 	reply := func(a answer[T]) {
 		v.after(between(random, 0, v.slowest), name+" is answered", v.from.isFrozen, func() { answers <- a })
@@ -95,7 +96,7 @@ func (v bucketView) Get(ctx context.Context, key string) ([]byte, string, error)
 		data    []byte
 		version string
 	}
-	got, err := request(ctx, v, "gets "+key, func(ctx context.Context) (o object, err error) {
+	got, err := request(ctx, v, objstore.OpGet, key, "", func(ctx context.Context) (o object, err error) {
 		o.data, o.version, err = v.objects.Get(ctx, key)
 		return o, err
 	})
@@ -103,21 +104,21 @@ func (v bucketView) Get(ctx context.Context, key string) ([]byte, string, error)
 }
 
 func (v bucketView) GetRange(ctx context.Context, key string, offset, length int64) ([]byte, error) {
-	return request(ctx, v, fmt.Sprintf("gets %d bytes at %d of %s", length, offset, key), func(ctx context.Context) ([]byte, error) {
+	return request(ctx, v, objstore.OpGetRange, key, fmt.Sprintf(", %d bytes at %d", length, offset), func(ctx context.Context) ([]byte, error) {
 		return v.objects.GetRange(ctx, key, offset, length)
 	})
 }
 
 func (v bucketView) Create(ctx context.Context, key string, data []byte) (string, error) {
-	return v.write(ctx, "creates", key, data, func(ctx context.Context) (string, error) { return v.objects.Create(ctx, key, data) })
+	return v.write(ctx, objstore.OpCreate, key, data, func(ctx context.Context) (string, error) { return v.objects.Create(ctx, key, data) })
 }
 
 func (v bucketView) Swap(ctx context.Context, key string, data []byte, version string) (string, error) {
-	return v.write(ctx, "swaps", key, data, func(ctx context.Context) (string, error) { return v.objects.Swap(ctx, key, data, version) })
+	return v.write(ctx, objstore.OpSwap, key, data, func(ctx context.Context) (string, error) { return v.objects.Swap(ctx, key, data, version) })
 }
 
-func (v bucketView) write(ctx context.Context, verb, key string, data []byte, call func(context.Context) (string, error)) (string, error) {
-	return request(ctx, v, fmt.Sprintf("%s %s of %d bytes", verb, key, len(data)), func(ctx context.Context) (string, error) {
+func (v bucketView) write(ctx context.Context, kind objstore.OpKind, key string, data []byte, call func(context.Context) (string, error)) (string, error) {
+	return request(ctx, v, kind, key, fmt.Sprintf(", %d bytes", len(data)), func(ctx context.Context) (string, error) {
 		version, err := call(ctx)
 		switch {
 		case err != nil || !strings.HasPrefix(key, "shards/"):
@@ -131,7 +132,10 @@ func (v bucketView) write(ctx context.Context, verb, key string, data []byte, ca
 }
 
 func (v bucketView) Delete(ctx context.Context, keys ...string) error {
-	_, err := request(ctx, v, fmt.Sprintf("deletes %d objects", len(keys)), func(ctx context.Context) (struct{}, error) {
+	if len(keys) == 0 {
+		return nil
+	}
+	_, err := request(ctx, v, objstore.OpDelete, slices.Min(keys), fmt.Sprintf(" and %d more", len(keys)-1), func(ctx context.Context) (struct{}, error) {
 		return struct{}{}, v.objects.Delete(ctx, keys...)
 	})
 	return err
@@ -139,7 +143,7 @@ func (v bucketView) Delete(ctx context.Context, keys ...string) error {
 
 func (v bucketView) List(ctx context.Context, prefix string) iter.Seq2[objstore.Object, error] {
 	return func(yield func(objstore.Object, error) bool) {
-		objects, err := request(ctx, v, "lists "+prefix, func(ctx context.Context) (objects []objstore.Object, err error) {
+		objects, err := request(ctx, v, objstore.OpList, prefix, "", func(ctx context.Context) (objects []objstore.Object, err error) {
 			for object, err := range v.objects.List(ctx, prefix) {
 				if err != nil {
 					return nil, err

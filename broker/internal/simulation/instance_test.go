@@ -28,10 +28,10 @@ type instance struct {
 	hub           *session.Hub
 	listener      *listener
 
-	started, stopping bool
-	dead              atomic.Bool
-	freezes           int
-	storeOutages      int
+	stopping     bool
+	dead         atomic.Bool
+	freezes      int
+	storeOutages int
 	// troubledUntil is when the last fault ends that may make an owner give the instance up while it lives.
 	troubledUntil time.Time
 	epoch         atomic.Uint64 // of its latest link
@@ -59,7 +59,6 @@ func (w *world) launch(machine int) {
 	if in.node, err = cluster.Start(context.Background(), options); err != nil {
 		panic(err) // the store does not fail yet
 	}
-	in.started = true
 }
 
 func (in *instance) isFrozen() bool { return in.freezes > 0 }
@@ -136,6 +135,9 @@ func (in *instance) Attach(epoch uint64, up link.Uplink) link.Downlink {
 
 // Detach implements cluster.Sessions.
 func (in *instance) Detach() { in.hub.Detach() }
+
+// HandedOver implements cluster.Sessions.
+func (in *instance) HandedOver(epoch uint64) { in.hub.HandedOver(epoch) }
 
 func (in *instance) note(format string, args ...any) {
 	if !in.isDead() {

@@ -130,7 +130,7 @@ func (a *applications) finish() {
 	a.pass(2 * settling)
 	memory := make(chan int64, 1)
 	go func() {
-		figures, _ := a.world.named(a.bucket.head.Owner).node.Figures(context.Background())
+		figures, _ := a.named(a.bucket.head.Owner).node.Figures(context.Background())
 		memory <- figures.MemoryUsed
 	}()
 	a.pass(time.Second)
