@@ -28,10 +28,12 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
 	"github.com/weirmq/weirmq/broker/internal/mqtt"
+	"github.com/weirmq/weirmq/broker/internal/network"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/broker/internal/wire"
 )
 
 // The steps of Close are bounded so that all fit in the 30 s that container platforms allow.
@@ -56,6 +58,8 @@ type Broker struct {
 	store     *telemetry.Store
 	hub       *session.Hub
 	node      *cluster.Node
+	network   *network.Network
+	budget    *wire.Budget
 
 	endpoints []endpoint
 	listeners []*listener

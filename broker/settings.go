@@ -60,6 +60,9 @@ func (b *Broker) Reload() error {
 	settings.URLs = b.urls()
 	old := b.settings.Swap(settings)
 	b.node.Configure(settings)
+	if !reflect.DeepEqual(old.Bridges, settings.Bridges) {
+		b.network.Redial()
+	}
 	sameConnector := func(a, b config.Connector) bool {
 		a.Line = b.Line
 		return a == b

@@ -72,7 +72,7 @@ func (b *Broker) start(ctx context.Context) error {
 	if err := b.join(ctx); err != nil {
 		return err
 	}
-	if err := b.measureConnections(); err != nil {
+	if err := errors.Join(b.prepareNetwork(), b.measureConnections()); err != nil {
 		return err
 	}
 	if err := b.prepareHTTP(); err != nil {
@@ -153,15 +153,13 @@ func (b *Broker) join(ctx context.Context) error {
 // serve starts taking clients, who wait until the instance is ready.
 func (b *Broker) serve() {
 	toHTTP := newHandoff()
-	b.tasks.Go(func() { _ = b.http.Serve(toHTTP) })           // it ends only by being closed
-	budget := wire.NewBudget(min(b.options.Memory/4, 16<<20)) // one whole frame comes on top
+	b.tasks.Go(func() { _ = b.http.Serve(toHTTP) })            // it ends only by being closed
+	b.budget = wire.NewBudget(min(b.options.Memory/4, 16<<20)) // one whole frame comes on top
 	for _, l := range b.listeners {
 		wireOptions := func(c client) wire.Options {
-			return wire.Options{
-				Hub: b.hub, Logger: b.log, BrokerName: b.settings.Load().BrokerName, Version: Version(),
-				MaxFrameSize: l.MaxFrameSize, HeartBeatGrace: l.HeartBeatGrace, Connector: l.Connector, Budget: budget,
-				Certificate: c.certificate, Remote: c.conn.RemoteAddr().String(),
-			}
+			o := b.wireOptions(c.conn)
+			o.MaxFrameSize, o.HeartBeatGrace, o.Connector, o.Certificate = l.MaxFrameSize, l.HeartBeatGrace, l.Connector, c.certificate
+			return o
 		}
 		group := &b.clients
 		if p := l.protocol(); p.Converse != nil {
@@ -175,6 +173,7 @@ func (b *Broker) serve() {
 		l.log.Info("listening", "tls", l.TLS)
 		group.Go(func() { l.accept(b.life, group) })
 	}
+	b.tasks.Go(func() { b.network.Run(b.life) })
 	if b.peer != nil {
 		b.log.Info("listening", "protocol", peerProtocol, "address", b.peer.Addr().String(), "advertise", b.node.Address())
 	}

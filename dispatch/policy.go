@@ -27,8 +27,8 @@ type Policy interface {
 
 // Simple copies every message to every subscriber. Since a shard handles one
 // message at a time, all subscribers see one total order, which makes this
-// ActiveMQ's strict order policy as well. With no networks of brokers, it is
-// also the priority network policy.
+// ActiveMQ's strict order policy as well. It also stands
+// in for the priority network policy.
 type Simple struct{}
 
 // Choose implements Policy.

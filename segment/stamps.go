@@ -9,6 +9,7 @@ import (
 const (
 	ArrivalStamp     = "JMSActiveMQBrokerInTime"
 	TransactionStamp = "JMSXProducerTXID"
+	PathStamp        = "JMSActiveMQBrokerPath"
 )
 
 // Stamps is what the broker notes on a message that it accepts. They are stored as its first
@@ -18,12 +19,14 @@ type Stamps struct {
 	Arrived int64
 	// Transaction tells a connection's transactions apart. It is 0 outside of one.
 	Transaction int64
+	// Path lists the other brokers that it has come through, as "[first][second]".
+	Path string
 }
 
 // WithStamps returns the properties with these stamps and no others.
 func (p Properties) WithStamps(s Stamps) Properties {
 	if strings.Contains(string(p), "JMS") {
-		p = p.Without(ArrivalStamp).Without(TransactionStamp)
+		p = p.Without(ArrivalStamp).Without(TransactionStamp).Without(PathStamp)
 	}
 	if s == (Stamps{}) {
 		return p
@@ -34,6 +37,9 @@ func (p Properties) WithStamps(s Stamps) Properties {
 	}
 	if s.Transaction != 0 {
 		b = AppendProperty(b, TransactionStamp, Value{Type: Long, Number: s.Transaction})
+	}
+	if s.Path != "" {
+		b = AppendProperty(b, PathStamp, StringValue(s.Path))
 	}
 	return Properties(string(b) + string(p))
 }
@@ -47,6 +53,8 @@ func (p Properties) Stamps() (s Stamps, shown Properties) {
 			s.Arrived = v.Number
 		case name == TransactionStamp && v.Type == Long:
 			s.Transaction = v.Number
+		case name == PathStamp && v.Type == String:
+			s.Path = v.Text
 		default:
 			return s, p
 		}

@@ -93,6 +93,7 @@ type Node struct {
 	opts    Options
 	log     *slog.Logger
 	address string // empty without a listener
+	storeID string
 	started time.Time
 	keys    *keyring
 	dials   uint64 // links tried so far; one goroutine dials at a time
@@ -153,6 +154,10 @@ func Start(ctx context.Context, opts Options) (*Node, error) {
 		n.log.Warn("--advertise has no effect while --peer is off")
 	}
 	if err := journal.Prepare(ctx, opts.Store); err != nil {
+		return nil, err
+	}
+	var err error
+	if n.storeID, err = journal.StoreID(ctx, opts.Store); err != nil {
 		return nil, err
 	}
 	n.life, n.abort = context.WithCancel(context.Background())

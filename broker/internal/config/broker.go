@@ -10,10 +10,9 @@ import (
 
 // Reasons that several settings share.
 const (
-	inBucket   = "everything is stored in the bucket"
-	noJMX      = "there is no JMX; use the metrics, the HTTP API or Jolokia's reads"
-	noNetworks = "there are no networks of brokers; instances that share a bucket are one broker"
-	tuning     = "it tunes a part of ActiveMQ that this broker does not have"
+	inBucket = "everything is stored in the bucket"
+	noJMX    = "there is no JMX; use the metrics, the HTTP API or Jolokia's reads"
+	tuning   = "it tunes a part of ActiveMQ that this broker does not have"
 )
 
 func (r *reader) broker(n *node) {
@@ -42,12 +41,12 @@ func (r *reader) broker(n *node) {
 		"plugins":                 last(r.many(r.plugins())),
 		"sslContext":              last(r.sslContext),
 
-		"networkConnectors":   r.many(rules{"networkConnector multicastNetworkConnector ldapNetworkConnector": r.refused(noNetworks)}),
+		"networkConnectors":   r.many(rules{"networkConnector": r.networkConnector, "multicastNetworkConnector ldapNetworkConnector": r.refused(noDiscovery)}),
 		"jmsBridgeConnectors": r.many(rules{"jmsQueueConnector jmsTopicConnector": r.refused("bridges to other brokers are not supported")}),
 		"proxyConnectors":     r.many(rules{"proxyConnector": r.refused("proxying to other brokers is not supported")}),
 		"services":            r.many(rules{}),
 
-		"networkConnectorURIs":       r.refused(noNetworks),
+		"networkConnectorURIs":       r.refused("use <networkConnectors>"),
 		"transportConnectorURIs":     r.refused("use <transportConnectors>"),
 		"deleteAllMessagesOnStartup": r.only("false", r.refused("each instance that started would empty the store that all share")),
 		"rejectDurableConsumers":     r.only("false", r.refused("durable subscriptions cannot be turned off")),
@@ -60,7 +59,9 @@ func (r *reader) broker(n *node) {
 		"useJmx managementContext adminView brokerObjectName mbeanInvocationTimeout populateUserNameInMBeans enableStatistics": r.ignored(noJMX),
 		"passiveSlave waitForSlave waitForSlaveTimeout shutdownOnMasterFailure shutdownOnSlaveFailure": r.ignored(
 			"instances settle through the bucket which of them owns the store"),
-		"brokerId networkConnectorStartAsync monitorConnectionSplits useVirtualDestSubs useVirtualDestSubsOnCreation": r.ignored(noNetworks),
+		"brokerId": r.ignored("other brokers know the cluster by the id of its store"),
+		"networkConnectorStartAsync monitorConnectionSplits": r.ignored(tuning),
+		"useVirtualDestSubs useVirtualDestSubsOnCreation":    r.only("false", r.ignored(noVirtualDemand)),
 		"start startAsync restartAllowed shutdownHooks useShutdownHook systemExitOnShutdown systemExitOnShutdownExitCode " +
 			"useLoggingForShutdownErrors destroyApplicationContextOnStop destroyApplicationContextOnShutdown brokerContext " +
 			"depends-on vmConnectorURI useLocalHostBrokerName": r.ignored(noSpring),

@@ -47,6 +47,7 @@ type Config struct {
 	Rights *auth.Rights // nil allows everything
 
 	Connectors []Connector
+	Bridges    []Bridge
 	KeyStores  *KeyStores // sslContext
 	// URLs is where clients reach this instance, by scheme. The broker fills it in.
 	URLs map[string]string
@@ -117,6 +118,9 @@ type Policy struct {
 	SharedTemporary bool
 
 	Interceptors []Rewrite // messageInterceptorStrategy
+
+	// ReplayWhenNoConsumers lets a message go back to the broker that it came from, while its queue has no consumer here.
+	ReplayWhenNoConsumers bool
 
 	StrictOrderDispatch bool
 	Prioritized         bool

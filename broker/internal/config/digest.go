@@ -34,6 +34,10 @@ func (c *Config) digest(behindFuncs []any) string {
 	if c.Statistics || c.MaxUncommitted > 0 || c.forcedMode.ForcesMode { // else it agrees with releases that lack them
 		add(c.Statistics, c.MaxUncommitted, c.forcedMode)
 	}
+	for _, b := range c.Bridges {
+		b.Password, b.RemotePassword = "", ""
+		add(b)
+	}
 	add(behindFuncs...)
 	return hex.EncodeToString(hash.Sum(nil)[:8])
 }

@@ -25,6 +25,6 @@ func (r *reader) plugins() rules {
 			"traces and the console show what the broker does"),
 
 		"destinationPathSeparatorPlugin": r.refused("only dots separate the words of a name"),
-		"partitionBrokerPlugin":          r.refused(noNetworks),
+		"partitionBrokerPlugin":          r.refused("clients are not sent to other brokers"),
 	}
 }

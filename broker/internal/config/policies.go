@@ -150,7 +150,8 @@ func (r *reader) policyRules(p *Policy) rules {
 
 		"maxPageSize maxBrowsePageSize maxExpirePageSize lazyDispatch": r.ignored("selectors, browsers and expiry see the whole backlog"),
 		"maxQueueAuditDepth sendDuplicateFromStoreToDLQ " + auditNames: r.ignored(noAudit),
-		"gcWithNetworkConsumers networkBridgeFilterFactory":            r.ignored(noNetworks),
+		"gcWithNetworkConsumers":     r.only("false", r.ignored("a bridge keeps a destination as any consumer does")),
+		"networkBridgeFilterFactory": r.bridgeFilter(p),
 		"blockedProducerWarningInterval cursorMemoryHighWaterMark storeUsageHighWaterMark doOptimzeMessageStorage minimumMessageSize " +
 			"optimizeMessageStoreInFlightLimit optimizedDispatch reduceMemoryFootprint useCache useTopicSubscriptionInflightStats": r.ignored(tuning),
 	}

@@ -63,7 +63,7 @@ func (r *reader) timestampRules(into *Timestamps, ceilingName string) rules {
 		"zeroExpirationOverride": r.millis(&into.ZeroExpirationOverride),
 		ceilingName:              r.millis(&into.TTLCeiling),
 		"futureOnly":             r.flag(&into.FutureOnly),
-		"processNetworkMessages": r.ignored(noNetworks),
+		"processNetworkMessages": r.only("false", r.differs("a message from another broker keeps its times")),
 	}
 }
 

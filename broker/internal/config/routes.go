@@ -120,7 +120,7 @@ func (r *reader) virtualTopic(n *node) {
 		"selectorAware": r.flag(&v.SelectorAware),
 
 		"concurrentSend transactedSend": r.ignored(atomicFanOut),
-		"local":                         r.ignored(noNetworks),
+		"local":                         r.only("false", r.ignored("messages from other brokers are routed like all others")),
 		"dropOnResourceLimit":           r.only("false", r.differs("a full queue holds the producer back, and never loses its copy")),
 		"setOriginalDestination":        r.only("true", r.differs("a copy always names its topic")),
 	})

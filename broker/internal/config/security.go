@@ -195,7 +195,7 @@ func (r *reader) loginModule(class, optionText string, certificates bool) (*auth
 }
 
 func (r *reader) sslContext(wrapper *node) {
-	if !r.usesTLS() {
+	if !r.usesTLS() && !r.dialsTLS() {
 		r.ignore(wrapper, "no connector that is honoured uses TLS")
 		return
 	}

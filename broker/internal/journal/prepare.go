@@ -52,6 +52,17 @@ func checkStoreFormat(data []byte) error {
 	return nil
 }
 
+// StoreID returns the name that a prepared store was given when it was made.
+func StoreID(ctx context.Context, store objstore.Store) (string, error) {
+	data, err := impatientBucket(store).get(ctx, formatKey)
+	if err != nil {
+		return "", err
+	}
+	var format storeFormat
+	err = unwrapJSON(formatMagic, data, &format)
+	return format.ID, err
+}
+
 // PeerKey returns the secret that instances prove to each other, and creates
 // it if there is none. It is plain text, so that an operator can replace it.
 func PeerKey(ctx context.Context, store objstore.Store) ([]byte, error) {

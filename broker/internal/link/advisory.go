@@ -13,6 +13,9 @@ type Advisory struct {
 	Destination *DestinationAdvisory `json:"DestinationInfo,omitempty"`
 	Remove      *RemoveAdvisory      `json:"RemoveInfo,omitempty"`
 	Message     *MessageAdvisory     `json:"Message,omitempty"`
+	// Subscription tells of a durable subscription. Only bridges get it.
+	Subscription *ConsumerAdvisory    `json:"SubscriptionInfo,omitempty"`
+	Unsubscribed *UnsubscribeAdvisory `json:"RemoveSubscriptionInfo,omitempty"`
 }
 
 // ConnectionAdvisory tells of a new connection.
@@ -33,6 +36,13 @@ type ConsumerAdvisory struct {
 	Prefetch    int                 `json:"prefetchSize"`
 	Browser     bool                `json:"browser"`
 	Exclusive   bool                `json:"exclusive"`
+	Path        []string            `json:"brokerPath,omitempty"` // as in Subscribe
+}
+
+// UnsubscribeAdvisory tells of the end of a durable subscription.
+type UnsubscribeAdvisory struct {
+	ClientID string `json:"clientId"`
+	Name     string `json:"subscriptionName"`
 }
 
 // ProducerAdvisory tells of a new producer.
@@ -46,6 +56,7 @@ type DestinationAdvisory struct {
 	ConnectionID string              `json:"connectionId,omitempty"`
 	Destination  segment.Destination `json:"destination"`
 	Removed      bool                `json:"removed"`
+	Path         []string            `json:"brokerPath,omitempty"` // the broker that a bridge's temporary destination is from
 }
 
 // RemoveAdvisory tells of the end of a connection, consumer or producer.

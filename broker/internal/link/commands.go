@@ -30,6 +30,8 @@ type Connect struct {
 	Remote   string
 	// A fault-tolerant client may repeat sends after it has reconnected.
 	FaultTolerant, Reconnected bool
+	// Peer is the id of the other broker, for a bridge. It needs Format2.
+	Peer string
 	// Quiet connections, such as those behind HTTP requests, cause no advisory.
 	Quiet  bool
 	Device *Device // of an MQTT client
@@ -53,6 +55,8 @@ type Send struct {
 	// Once, if set, is a QoS 2 packet identifier. It is noted in the session together
 	// with the message, and a send whose identifier is noted already does nothing.
 	Once uint16
+	// Crossing is set on a connection that has a Peer.
+	Crossing *Crossing
 }
 
 // Announce tells of a producer, for advisories and an early check of its rights.
@@ -77,7 +81,9 @@ type Subscribe struct {
 	// DefaultPrefetch says that the client did not choose Prefetch, so a policy may.
 	DefaultPrefetch bool
 	PendingLimit    int
-	Priority        int
+	// Path lists the brokers that lie behind a bridge's consumer, the farthest first. It needs Format2.
+	Path     []string
+	Priority int
 
 	Exclusive, NoLocal, Retroactive, Browser bool
 

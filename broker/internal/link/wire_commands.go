@@ -56,6 +56,7 @@ func (c *coder) command(command Command) {
 		unsigned(c, &v.Producer)
 		if c.message(&v.Message); c.agreed.Has(Format2) {
 			unsigned(c, &v.Once)
+			c.crossing(&v.Crossing)
 		}
 	case *Ack:
 		c.settlement(&v.Settlement)
@@ -79,6 +80,7 @@ func (c *coder) command(command Command) {
 		c.text(&v.Remote)
 		if c.flags(&v.FaultTolerant, &v.Reconnected, &v.Quiet); c.agreed.Has(Format2) {
 			c.device(&v.Device)
+			c.text(&v.Peer)
 		}
 	case *Disconnect:
 		c.flags(&v.Abandon)
@@ -102,6 +104,7 @@ func (c *coder) command(command Command) {
 		if c.agreed.Has(Format2) {
 			c.text(&v.Shared)
 			c.flags(&v.Global)
+			list(c, &v.Path, (*coder).text)
 		}
 	case *Unsubscribe:
 		unsigned(c, &v.Consumer)

@@ -11,10 +11,18 @@ import (
 // clients expect in it. It is nil for an event that has none.
 func advisorySubject(body []byte) object {
 	var a link.Advisory
-	switch err := json.Unmarshal(body, &a); {
-	case err != nil:
+	if json.Unmarshal(body, &a) != nil {
+		return nil
+	}
+	return subjectOf(&a)
+}
+
+func subjectOf(a *link.Advisory) object {
+	switch {
+	case a.Unsubscribed != nil:
+		return &removeSubscriptionInfo{clientID: a.Unsubscribed.ClientID, name: a.Unsubscribed.Name}
 	case a.Destination != nil:
-		info := &destinationInfo{destination: destinationRef(a.Destination.Destination)}
+		info := &destinationInfo{destination: destinationRef(a.Destination.Destination), path: brokerRefs(a.Destination.Path)}
 		if a.Destination.ConnectionID != "" {
 			info.connection = ref{kind: codeConnectionID, text: a.Destination.ConnectionID}
 		}
@@ -32,6 +40,7 @@ func advisorySubject(body []byte) object {
 			consumer: parseNumberedID(codeConsumerID, a.Consumer.ID), destination: destinationRef(a.Consumer.Destination),
 			clientID: a.Consumer.ClientID, selector: a.Consumer.Selector, durable: a.Consumer.Durable,
 			prefetch: int32(a.Consumer.Prefetch), browser: a.Consumer.Browser, exclusive: a.Consumer.Exclusive,
+			path: brokerRefs(a.Consumer.Path),
 		}
 	case a.Producer != nil:
 		return &producerInfo{producer: parseNumberedID(codeProducerID, a.Producer.ID), destination: destinationRef(a.Producer.Destination)}
@@ -53,4 +62,20 @@ func removedID(a *link.RemoveAdvisory) ref {
 		return parseNumberedID(codeProducerID, a.ID)
 	}
 	return ref{kind: codeConnectionID, text: a.ID}
+}
+
+// newsOf undoes subjectOf for what bridges heed. For anything else it is empty.
+func newsOf(subject object) (a link.Advisory) {
+	switch s := subject.(type) {
+	case *consumerInfo:
+		a.Consumer = &link.ConsumerAdvisory{ID: s.consumer.numberedID(), Destination: s.destination.destination(),
+			ClientID: s.clientID, Selector: s.selector, Durable: s.durable, Browser: s.browser, Path: brokerIDs(s.path)}
+	case *removeInfo:
+		a.Remove = &link.RemoveAdvisory{Kind: "consumer", ID: s.target.numberedID()}
+	case *removeSubscriptionInfo:
+		a.Unsubscribed = &link.UnsubscribeAdvisory{ClientID: s.clientID, Name: s.name}
+	case *destinationInfo:
+		a.Destination = &link.DestinationAdvisory{Destination: s.destination.destination(), Removed: s.operation == destinationRemove, Path: brokerIDs(s.path)}
+	}
+	return a
 }

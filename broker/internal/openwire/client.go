@@ -24,7 +24,7 @@ type client struct {
 	producers    registry[producer]
 	transactions map[ref]*session.Tx // local ones
 	replay       replay
-	producerIDs  map[ref]string // saves making the same text for each message
+	producerIDs  producerIDs
 	lastFlow     uint64
 	sentAsync    bool // the answer to its logout is all that confirms some sends
 }
@@ -35,7 +35,7 @@ func newClient(s *session.Session, info *connectionInfo) *client {
 		faultTolerant: info.faultTolerant, reconnected: info.reconnected,
 		transactions: map[ref]*session.Tx{},
 		replay:       replay{restoring: info.reconnected, begun: map[ref]*replayed{}},
-		producerIDs:  map[ref]string{},
+		producerIDs:  producerIDs{},
 	}
 }
 
@@ -86,6 +86,10 @@ func (c *connection) connect(info *connectionInfo) error {
 	c.loginBytes = wire.MaxLoginBytes
 	c.client, c.former = newClient(s, info), nil
 	c.client.authenticated = !c.Hub.AdmitsAnybody()
+	if c.Network != nil {
+		// XA takes connections with one broker id to share their open branches, which holds only within an instance.
+		c.write(&brokerInfo{broker: brokerRef("ID:" + c.Hub.Instance()), name: c.BrokerName})
+	}
 	c.client.finished = c.Pump((&outputs{connection: c, client: c.client}).write)
 	return nil
 }

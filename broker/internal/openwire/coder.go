@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -242,22 +243,30 @@ func (c *coder) object(v *object) {
 	c.depth--
 }
 
-// array writes the list, or skips one: those that clients send only matter in networks of brokers.
-func (c *coder) array(list []ref) {
-	if !c.flag(list != nil) {
+func (c *coder) refs(list *[]ref)       { array(c, list, (*coder).ref) }
+func (c *coder) objects(list *[]object) { array(c, list, (*coder).object) }
+
+// array tells a null list from an empty one.
+func array[T any](c *coder, list *[]T, member func(*coder, *T)) {
+	if !c.flag(*list != nil) {
 		return
 	}
-	count := c.number(2, uint64(len(list)))
-	for ; c.reading && count > 0 && c.err == nil; count-- {
-		c.ref(&ref{})
+	count := int(c.number(2, uint64(len(*list))))
+	if c.reading {
+		*list = []T{}
 	}
-	for i := range list {
-		c.ref(&list[i])
+	for i := 0; i < count && c.err == nil; i++ {
+		if c.reading {
+			*list = append(*list, *new(T))
+		}
+		member(c, &(*list)[i])
 	}
 }
 
 // exception is a Java Throwable. The broker turns stack traces down, so it has none.
 type exception struct{ class, text string }
+
+func (e exception) Error() string { return cmp.Or(e.text, e.class) }
 
 func (c *coder) exception(v *exception) {
 	if rest, isJMS := strings.CutPrefix(v.class, "javax.jms."); isJMS && c.jakarta {
@@ -279,4 +288,5 @@ func (c *coder) skipFlags(n int) {
 func (c *coder) skipI32()    { c.number(4, 0) }
 func (c *coder) skipLong()   { c.long(new(int64)) }
 func (c *coder) skipStr()    { c.str(new(string)) }
+func (c *coder) skipRefs()   { c.refs(new([]ref)) }
 func (c *coder) skipCached() { c.cached(&ref{}) }

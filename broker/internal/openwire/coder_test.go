@@ -48,13 +48,13 @@ func samples() []object {
 		subject: &removeInfo{target: consumerID}, blob: blob{"file:/x", "text/plain", true},
 	}
 	return []object{
-		&brokerInfo{h, ref{kind: codeBrokerID, text: "b"}, "name"},
+		&brokerInfo{h, ref{kind: codeBrokerID, text: "b"}, "name", true, true, "a=b"},
 		&connectionInfo{h, connectionID, "client", "secret", "user", "remote", true, true},
 		&sessionInfo{h, ref{kind: codeSessionID, text: "ID:host-1", session: -1}},
-		&consumerInfo{h, consumerID, orders, 1000, 5, "a = 1", "client", "durable", true, true, true, true, 200},
+		&consumerInfo{h, consumerID, orders, 1000, 5, "a = 1", "client", "durable", true, true, true, true, true, 200, brokerRefs([]string{"a", "b"})},
 		&producerInfo{h, producerID, orders, 1024},
 		&transactionInfo{h, connectionID, localTx, txRollback},
-		&destinationInfo{h, connectionID, orders, destinationRemove},
+		&destinationInfo{h, connectionID, orders, brokerRefs([]string{"a"}), destinationRemove},
 		&removeSubscriptionInfo{h, connectionID, "durable", "client"},
 		&keepAliveInfo{h}, &shutdownInfo{h}, &connectionControl{h},
 		&removeInfo{h, consumerID, -1},

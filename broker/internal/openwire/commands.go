@@ -34,6 +34,10 @@ func newObject(code byte) object {
 	switch code {
 	case codeBrokerInfo:
 		return &brokerInfo{}
+	case codeBridgeFilter:
+		return bridgeFilter{}
+	case codeDurableList:
+		return &durableList{}
 	case codeConnectionInfo:
 		return &connectionInfo{}
 	case codeSessionInfo:
@@ -108,30 +112,6 @@ func (w *wireFormatInfo) fields(c *coder) {
 	c.bytes(&w.options)
 }
 
-type brokerInfo struct {
-	header
-	broker ref
-	name   string
-}
-
-func (*brokerInfo) code() byte { return codeBrokerInfo }
-func (b *brokerInfo) fields(c *coder) {
-	b.header.fields(c)
-	c.cached(&b.broker)
-	c.skipStr()  // URL
-	c.array(nil) // peers
-	c.str(&b.name)
-	c.skipFlags(3) // slave, master, fault-tolerant configuration
-	if c.version >= 2 {
-		c.skipFlags(2) // duplex, network
-		c.skipLong()   // connection
-	}
-	if c.version >= 3 {
-		c.skipStr() // upload URL
-		c.skipStr() // network properties
-	}
-}
-
 type connectionInfo struct {
 	header
 	connection                       ref
@@ -146,7 +126,7 @@ func (i *connectionInfo) fields(c *coder) {
 	c.str(&i.clientID)
 	c.str(&i.password)
 	c.str(&i.user)
-	c.array(nil)   // broker path
+	c.skipRefs()   // broker path
 	c.skipFlags(2) // master connector, manageable
 	if c.version >= 2 {
 		c.skipFlags(1) // client master
@@ -177,7 +157,9 @@ type consumerInfo struct {
 	prefetch, pendingLimit                   int32
 	selector, clientID, durable              string
 	browser, noLocal, exclusive, retroactive bool
+	async                                    bool // it is dispatched to by a thread of its own
 	priority                                 byte
+	path                                     []ref // the brokers behind a bridge's consumer
 }
 
 func (*consumerInfo) code() byte { return codeConsumerInfo }
@@ -188,7 +170,7 @@ func (i *consumerInfo) fields(c *coder) {
 	c.cached(&i.destination)
 	c.i32(&i.prefetch)
 	c.i32(&i.pendingLimit)
-	c.skipFlags(1) // dispatch asynchronously
+	c.bool(&i.async)
 	c.str(&i.selector)
 	if c.version >= 10 {
 		c.str(&i.clientID)
@@ -198,11 +180,12 @@ func (i *consumerInfo) fields(c *coder) {
 	c.bool(&i.exclusive)
 	c.bool(&i.retroactive)
 	c.i8(&i.priority)
-	c.array(nil)   // broker path
-	c.ref(&ref{})  // a predicate, which only other brokers set
-	c.skipFlags(3) // network subscription, optimized acknowledge, no range acks
+	c.refs(&i.path)
+	c.object(new(object)) // a bridge's filter
+	c.flag(i.path != nil) // network subscription
+	c.skipFlags(2)        // optimized acknowledge, no range acks
 	if c.version >= 4 {
-		c.array(nil) // network consumer path
+		c.skipRefs() // network consumer path
 	}
 }
 
@@ -217,7 +200,7 @@ func (i *producerInfo) fields(c *coder) {
 	i.header.fields(c)
 	c.cached(&i.producer)
 	c.cached(&i.destination)
-	c.array(nil) // broker path
+	c.skipRefs() // broker path
 	if c.version >= 2 {
 		c.skipFlags(1) // dispatch asynchronously
 	}
@@ -243,6 +226,7 @@ func (i *transactionInfo) fields(c *coder) {
 type destinationInfo struct {
 	header
 	connection, destination ref
+	path                    []ref
 	operation               byte
 }
 
@@ -258,7 +242,7 @@ func (i *destinationInfo) fields(c *coder) {
 	c.cached(&i.destination)
 	c.i8(&i.operation)
 	c.skipLong() // timeout
-	c.array(nil) // broker path
+	c.refs(&i.path)
 }
 
 type removeSubscriptionInfo struct {
@@ -370,7 +354,7 @@ func (r *response) fields(c *coder) {
 	case codeExceptionResponse:
 		c.exception(&r.exception)
 	case codeDataArrayResponse:
-		c.array(r.list)
+		c.refs(&r.list)
 	case codeIntegerResponse:
 		c.i32(&r.number)
 	}

@@ -178,7 +178,7 @@ func (k *client) settle(c *consumer, sent *messageAck, ack session.Ack) {
 // locate sets the range of deliveries that an acknowledgement may settle, and reports whether that is all it names.
 func (k *client) locate(c *consumer, sent *messageAck, ack *session.Ack) (whole bool) {
 	find := func(id *messageID) (tag session.Tag, current bool) {
-		tag, found := c.Find(session.Tag(id.tag), k.storedID(id))
+		tag, found := c.Find(session.Tag(id.tag), k.producerIDs.stored(id))
 		return tag, found && tag == session.Tag(id.tag)
 	}
 	if sent.last.producer.kind == 0 {

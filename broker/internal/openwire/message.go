@@ -64,6 +64,9 @@ type message struct {
 	content, properties                      []byte
 	subject                                  object // of an advisory
 	blob                                     blob
+	path                                     []ref // the brokers that it has come through
+	// arrival is when this broker got a message that it passes on. ActiveMQ keeps it and has no use for it.
+	arrival int64
 }
 
 func (m *message) code() byte { return m.kind }
@@ -90,15 +93,15 @@ func (m *message) fields(c *coder) {
 	c.skipCached() // target consumer
 	c.bool(&m.compressed)
 	c.i32(&m.redeliveries)
-	c.array(nil) // broker path
-	c.skipLong() // arrival
+	c.refs(&m.path)
+	c.long(&m.arrival)
 	c.str(&m.userID)
 	c.skipFlags(1) // came over a bridge
 	if c.version >= 2 {
 		c.skipFlags(1) // droppable
 	}
 	if c.version >= 3 {
-		c.array(nil) // cluster
+		c.skipRefs() // cluster
 		c.long(&m.enteredBroker)
 		c.long(&m.leftBroker)
 	}

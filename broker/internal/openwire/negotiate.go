@@ -98,8 +98,14 @@ func (c *connection) negotiate() error {
 		}
 	}
 	c.decoder.format, c.encoder.format, c.encoder.jakarta = f, f, needsJakartaNames(options)
-	// XA takes connections with one broker id to share their open branches, which holds within an instance.
-	c.write(&brokerInfo{broker: ref{kind: codeBrokerID, text: "ID:" + c.Hub.Instance()}, name: c.BrokerName})
+	if c.bridge == nil {
+		// Another broker takes this for the cluster's id. A client gets the instance's when it logs in.
+		id := "ID:" + c.Hub.Instance()
+		if c.Network != nil {
+			id = c.Network.ID
+		}
+		c.write(&brokerInfo{broker: brokerRef(id), name: c.BrokerName})
+	}
 
 	silence, firstCheck := c.patience()
 	if c.silence = time.Duration(agreed(optionSilence, silence)) * time.Millisecond; c.silence > 0 {

@@ -128,6 +128,9 @@ func (g *outgoing) from(stored *segment.Message) *message {
 		m.messageID.text = stored.JMSMessageID()
 	}
 	stamps, properties := stored.Properties.Stamps()
+	if stamps.Path != "" {
+		m.path = brokerRefs(link.PathOf(stored))
+	}
 	if m.enteredBroker = cmp.Or(stamps.Arrived, stored.Timestamp); stamps.Transaction != 0 {
 		m.transaction = ref{kind: codeLocalTx, text: producer.text, value: stamps.Transaction}
 	}

@@ -81,8 +81,21 @@ func (k *client) sendInTransaction(sent *message, m *segment.Message, malformed 
 	}
 }
 
-// stored returns a sent message as the broker keeps it.
 func (k *client) stored(sent *message, frameSize int) (*segment.Message, error) {
+	m, err := storedMessage(sent, frameSize, k.producerIDs)
+	switch {
+	case err != nil:
+		return nil, err
+	case k.authenticated && (sent.messageID.producer.text != k.id.text || sent.messageID.producer.value == unnumbered):
+		// With another's id, it could have that one's later messages dropped as repeats.
+		return nil, link.Errorf(link.Forbidden, "the message's id belongs to another connection")
+	}
+	m.Properties = m.Properties.Without(segment.OwnIDProperty) // a message that is sent on has a new id
+	return m, nil
+}
+
+// storedMessage returns a sent message as the broker keeps it.
+func storedMessage(sent *message, frameSize int, ids producerIDs) (*segment.Message, error) {
 	properties, err := jmsbody.DecodeProperties(sent.properties)
 	switch {
 	case err != nil:
@@ -93,15 +106,12 @@ func (k *client) stored(sent *message, frameSize int) (*segment.Message, error) 
 		return nil, link.Errorf(link.Invalid, "a message needs an id")
 	case len(sent.messageID.producer.text) > session.MaxNameLength:
 		return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in a producer id", session.MaxNameLength)
-	case k.authenticated && (sent.messageID.producer.text != k.id.text || sent.messageID.producer.value == unnumbered):
-		// With another's id, it could have that one's later messages dropped as repeats.
-		return nil, link.Errorf(link.Forbidden, "the message's id belongs to another connection")
 	}
 	m := &segment.Message{
-		ID:          k.storedID(&sent.messageID),
+		ID:          ids.stored(&sent.messageID),
 		Destination: sent.destination.destination(), Original: sent.original.destination(), ReplyTo: sent.replyTo.destination(),
 		CorrelationID: sent.correlationID, Type: sent.jmsType, GroupID: sent.groupID, GroupSequence: sent.groupSequence,
-		Properties: properties.Without(segment.OwnIDProperty), // a message that is sent on has a new id
+		Properties: properties,
 
 		Timestamp: sent.timestamp, Expiration: sent.expiration,
 		Priority: uint8(max(0, min(int8(sent.priority), maxPriority))), Persistent: sent.persistent,
@@ -120,14 +130,17 @@ func (k *client) stored(sent *message, frameSize int) (*segment.Message, error) 
 	return m, nil
 }
 
-func (k *client) storedID(id *messageID) segment.MessageID {
-	text, ok := k.producerIDs[id.producer]
+// producerIDs saves making the same text for each message.
+type producerIDs map[ref]string
+
+func (ids producerIDs) stored(id *messageID) segment.MessageID {
+	text, ok := ids[id.producer]
 	if !ok {
-		if len(k.producerIDs) >= maxProducerIDs {
-			clear(k.producerIDs)
+		if len(ids) >= maxProducerIDs {
+			clear(ids)
 		}
 		text = id.producer.numberedID()
-		k.producerIDs[id.producer] = text
+		ids[id.producer] = text
 	}
 	return segment.MessageID{Producer: text, Sequence: id.sequence}
 }

@@ -43,6 +43,7 @@ type connection struct {
 
 	client *client // nil before a login, and between two
 	former *client
+	bridge *bridge // in place of those, if the other end is a broker
 }
 
 var (
@@ -51,10 +52,20 @@ var (
 	errLoginBytes = fmt.Errorf("over the limit of %d bytes before a login", wire.MaxLoginBytes)
 )
 
-func converse(conn *wire.Conn) {
+func newConnection(conn *wire.Conn) *connection {
 	c := &connection{Conn: conn, loginBytes: wire.MaxLoginBytes}
 	c.decoder.reading, c.BeforeWait = true, c.allowForFirstCheck
+	return c
+}
+
+func (c *connection) isLoggedIn() bool {
+	return c.client != nil || c.bridge != nil && c.bridge.Bridge != nil
+}
+
+func converse(conn *wire.Conn) {
+	c := newConnection(conn)
 	err := c.read()
+	c.bridge.close()
 	if errors.Is(err, errEnded) || c.Context().Err() != nil || c.HungUp() {
 		return
 	}
@@ -71,7 +82,7 @@ func (c *connection) read() error {
 	if err := c.negotiate(); err != nil {
 		return err
 	}
-	if c.Hub.AdmitsAnybody() {
+	if c.Hub.AdmitsAnybody() && c.bridge == nil {
 		// The client logs in only when the application first uses it, and a deadline would keep nobody out.
 		c.LiftLoginDeadline()
 	}
@@ -113,7 +124,7 @@ func (c *connection) readFrame() ([]byte, error) {
 		return nil, fmt.Errorf("a frame claims a size of %d bytes", size)
 	case size > limit:
 		return nil, fmt.Errorf("a frame of %d bytes is over the limit of %d (wireFormat.maxFrameSize)", size, limit)
-	case c.client == nil && size > c.loginBytes:
+	case !c.isLoggedIn() && size > c.loginBytes:
 		return nil, errLoginBytes
 	}
 	c.In.Discard(4)
@@ -126,7 +137,7 @@ func (c *connection) readFrame() ([]byte, error) {
 	if err != nil {
 		return nil, c.explain(err, true)
 	}
-	if c.client == nil && frame[0] != codeKeepAliveInfo {
+	if !c.isLoggedIn() && frame[0] != codeKeepAliveInfo {
 		c.loginBytes -= size
 	}
 	return frame, nil
@@ -168,6 +179,9 @@ func (c *connection) handle(frame []byte) error {
 	if err := c.decoder.decode(frame[1:], cmd); err != nil {
 		return fmt.Errorf("malformed command of type %d: %w", frame[0], err)
 	}
+	if c.bridge != nil {
+		return c.bridge.handle(cmd, len(frame))
+	}
 
 	switch cmd := cmd.(type) {
 	case *keepAliveInfo:
@@ -178,7 +192,7 @@ func (c *connection) handle(frame []byte) error {
 	case *shutdownInfo:
 		return errEnded
 	case *brokerInfo:
-		return errors.New("another broker tried to connect, and networks of brokers are not supported")
+		return c.acceptBridge(cmd)
 	case *connectionInfo:
 		return c.logIn(cmd)
 	case *connectionControl:

@@ -33,7 +33,7 @@ func TestBadFramesCloseWithOneLine(t *testing.T) {
 		"claims a size of -1":         "\xFF\xFF\xFF\xFF",
 		"wireFormat.maxFrameSize":     "\x00\x80\x00\x01",
 		"may not send":                string(frameOf(&coder{format: formats[1]}, &messageDispatch{})),
-		"networks of brokers":         string(frameOf(&coder{format: formats[1]}, &brokerInfo{})),
+		"no network bridge":           string(frameOf(&coder{format: formats[1]}, &brokerInfo{})),
 	} {
 		withClient(t, func(p *peer) {
 			p.write([]byte(frame))

@@ -55,8 +55,10 @@ type Hub struct {
 	draining  bool
 	emptied   chan struct{}
 
-	up         link.Uplink // nil while there is no owner
-	generation uint64      // of the link
+	up         link.Uplink     // nil while there is no owner
+	generation uint64          // of the link
+	linked     context.Context // ends with the generation
+	unlink     context.CancelFunc
 	epoch      uint64
 	handedOver bool
 
@@ -84,7 +86,7 @@ type request struct {
 
 // NewHub returns a hub with no link yet. Sessions can already use it, and wait.
 func NewHub(options Options) *Hub {
-	return &Hub{
+	h := &Hub{
 		options:   options,
 		sessions:  map[uint64]*Session{},
 		consumers: map[uint64]*Consumer{},
@@ -93,6 +95,8 @@ func NewHub(options Options) *Hub {
 		// A client that reconnects still quotes its old tags, which should stay below the new.
 		lastTag: Tag(time.Now().UnixMicro()) << 4,
 	}
+	h.linked, h.unlink = context.WithCancel(context.Background())
+	return h
 }
 
 // Instance returns the name of the hub's instance.

@@ -2,6 +2,7 @@ package session
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"slices"
 
@@ -51,6 +52,8 @@ func (h *Hub) HandedOver(epoch uint64) {
 func (h *Hub) detach() {
 	h.up, h.outbox = nil, nil
 	h.generation++
+	h.unlink()
+	h.linked, h.unlink = context.WithCancel(context.Background())
 }
 
 // giveUpVolatile confirms the non-persistent sends that a crashed owner was

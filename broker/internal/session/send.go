@@ -17,7 +17,12 @@ func (s *Session) Send(m *segment.Message, producer uint64, reply Reply) {
 
 func (s *Session) send(command *link.Send, reply Reply) {
 	m, producer := command.Message, command.Producer
-	span := s.accept(m, 0)
+	var span trace.Span
+	if command.Crossing != nil {
+		span = s.acceptCrossing(m, command.Crossing)
+	} else {
+		span = s.accept(m, 0)
+	}
 	s.hub.mu.Lock()
 	defer s.hub.mu.Unlock()
 	if !s.admitSend(producer, reply) {
@@ -39,15 +44,18 @@ func (s *Session) accept(m *segment.Message, transaction uint64) trace.Span {
 	if s.connect == nil {
 		return nil
 	}
-	options := &s.hub.options
-	settings := options.Config()
+	settings := s.hub.options.Config()
 	if stamp(settings, m, transaction); settings.PopulateUserID {
 		m.UserID = s.connect.User
 	}
-	if options.Accept == nil {
+	return s.trace(m)
+}
+
+func (s *Session) trace(m *segment.Message) trace.Span {
+	if s.hub.options.Accept == nil {
 		return nil
 	}
-	return options.Accept(m, s.connect.Protocol, s.connect.ClientID)
+	return s.hub.options.Accept(m, s.connect.Protocol, s.connect.ClientID)
 }
 
 // AddProducer announces a producer and checks its right to the destination, which may be zero.

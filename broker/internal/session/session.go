@@ -78,6 +78,7 @@ type Login struct {
 
 	FaultTolerant, Reconnected, Quiet bool         // as in link.Connect
 	Device                            *link.Device // likewise
+	Peer                              string       // likewise
 }
 
 // Connect authenticates the client and waits for the shard to admit it. Errors
@@ -97,7 +98,7 @@ func (s *Session) Connect(ctx context.Context, login Login) error {
 	}
 	connect := &link.Connect{
 		ID: login.ConnectionID, ClientID: login.ClientID, User: identity.User, Groups: identity.Groups,
-		Protocol: login.Protocol, Remote: login.Remote,
+		Protocol: login.Protocol, Remote: login.Remote, Peer: login.Peer,
 		FaultTolerant: login.FaultTolerant, Reconnected: login.Reconnected, Quiet: login.Quiet, Device: login.Device,
 	}
 	if connect.ID == "" {

@@ -98,7 +98,11 @@ func (adv *advisor) destination(d *destination, gone bool) {
 }
 
 func destinationAdvisory(d *destination, gone bool) advisory {
-	return advisory{body: link.Advisory{Destination: &link.DestinationAdvisory{ConnectionID: d.holder.Owner, Destination: d.name, Removed: gone}}}
+	about := &link.DestinationAdvisory{ConnectionID: d.holder.Owner, Destination: d.name, Removed: gone}
+	if d.holder.bridgedFrom != "" {
+		about.Path = []string{d.holder.bridgedFrom}
+	}
+	return advisory{body: link.Advisory{Destination: about}}
 }
 
 func (adv *advisor) consumer(c *consumer, gone bool) {
@@ -117,7 +121,7 @@ func (adv *advisor) consumerAdvisory(c *consumer, part segment.Destination, gone
 	a := advisory{body: removal("consumer", c.ID), properties: []property{countProperty("consumerCount", count)}}
 	if !gone {
 		a.body = link.Advisory{Consumer: &link.ConsumerAdvisory{ID: c.ID, Destination: c.Destination, ClientID: c.conn.ClientID,
-			Selector: c.Selector, Durable: c.Durable, Prefetch: c.prefetch, Browser: c.Browser, Exclusive: c.Exclusive}}
+			Selector: c.Selector, Durable: c.Durable, Prefetch: c.prefetch, Browser: c.Browser, Exclusive: c.Exclusive, Path: c.Path}}
 	}
 	return a
 }
@@ -270,6 +274,9 @@ func (adv *advisor) replay(h *holder, parts []segment.Destination) {
 		return
 	}
 	replay(advisoryTopic("MasterBroker"), func() advisory { return advisory{} })
+	if h.isBridged() {
+		adv.replaySubscriptions(h, wanted)
+	}
 	for _, conn := range inOrder(adv.roster.connections) {
 		if !conn.Quiet {
 			replay(advisoryTopic("Connection"), func() advisory { return connectionAdvisory(conn, false) })

@@ -171,9 +171,7 @@ func (ds *destinations) create(conn *connection, list segment.Destination) *link
 		return err
 	}
 	d := ds.directory.byName[list]
-	// With a further colon allowed, a connection named "ID" could take the names of all others.
-	own, named := strings.CutPrefix(list.Name, conn.ID+":")
-	if !named || strings.Contains(own, ":") || parts[0] != list || d != nil && d.holder.Owner != conn.ID {
+	if !conn.mayName(list.Name) || parts[0] != list || d != nil && d.holder.Owner != conn.ID {
 		return link.Errorf(link.Forbidden, "temporary destination %s is not named after this connection", list)
 	}
 	if d == nil {
@@ -259,7 +257,9 @@ func (h *holder) isTiedToTopic() bool { return h.Kind == state.Durable && !h.wid
 func (ds *destinations) ownTemporary(conn *connection, name segment.Destination) {
 	d := ds.directory.byName[name]
 	if d == nil {
-		d = ds.add(ds.holdings.create(state.Declare{Kind: state.Destination, Destination: name, Owner: conn.ID}))
+		h := ds.holdings.create(state.Declare{Kind: state.Destination, Destination: name, Owner: conn.ID})
+		h.bridgedFrom = conn.Peer
+		d = ds.add(h)
 	}
 	d.owner, conn.temporary[name.String()] = conn, d
 }

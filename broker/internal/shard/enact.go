@@ -28,7 +28,7 @@ func (rt *router) enact(conn *connection, notBefore uint64) {
 		case p.instead != nil:
 			p.instead()
 		default:
-			rt.distribute(m, stops, notBefore)
+			rt.distribute(p, stops, notBefore)
 		}
 		if conn != nil {
 			rt.admitPlanned(p, rt.actor(conn))
@@ -55,8 +55,8 @@ func (rt *router) drop(reason string) {
 
 // distribute gives a message to its holders. All share one number, and so one
 // stored body, unless a holder cannot tell by itself which topic it came through.
-func (rt *router) distribute(m *segment.Message, stops []stop, notBefore uint64) {
-	shared := rt.plan.holders[:0]
+func (rt *router) distribute(p *planned, stops []stop, notBefore uint64) {
+	m, shared := p.message, rt.plan.holders[:0]
 	for _, at := range stops {
 		switch h, d := at.holder, at.destination; {
 		case h == nil:
@@ -73,7 +73,10 @@ func (rt *router) distribute(m *segment.Message, stops []stop, notBefore uint64)
 		}
 	}
 	if len(shared) > 0 {
-		rt.holdings.keep(m, notBefore, shared...)
+		number := rt.holdings.keep(m, notBefore, shared...)
+		for i := 0; p.deliveries > 0 && i < len(shared); i++ {
+			rt.holdings.countDeliveries(shared[i], number, m, p.deliveries)
+		}
 	}
 	rt.plan.holders = shared
 }

@@ -50,6 +50,8 @@ type holder struct {
 	remembered  []*selector.Selector // its selector cache
 	subscription
 	deviceShare
+
+	bridgedFrom string // the broker whose temporary destination it stands for
 }
 
 // keepsDurably reports whether a crash must not take the message from this holder.

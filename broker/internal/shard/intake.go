@@ -16,6 +16,7 @@ type intake struct {
 	branches     *branches
 	calls        *calls
 	destinations *destinations
+	importer     *importer
 	ledger       *ledger.Ledger
 	notes        *deviceNotes
 	retained     *retainedIndex
@@ -40,6 +41,10 @@ func (it *intake) planSend(conn *connection, m *segment.Message, mayRepeat bool)
 	if err := cmp.Or(it.retained.checkRoom(m), it.destinations.openForSending(conn, m.Destination)); err != nil {
 		return err
 	}
+	if conn.isBridge() { // the first broker has stamped and scheduled it
+		it.router.planRoute(m)
+		return nil
+	}
 	return it.schedule.planAccepted(it.stamp(m))
 }
 
@@ -59,6 +64,9 @@ func (it *intake) attempt(c call, command link.Command) *obstacle {
 	defer it.router.plan.reset()
 	commit, _ := command.(*link.Commit)
 	send, _ := command.(*link.Send)
+	if send != nil && send.Crossing != nil {
+		return it.attemptCrossing(c, send)
+	}
 	once := send != nil && send.Once != 0
 	if once {
 		if repeated, err := it.notes.hasReceived(c.conn, send.Once); repeated || err != nil {

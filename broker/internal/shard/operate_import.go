@@ -55,15 +55,20 @@ func (im *importer) importLines(o *operation) *link.Error {
 		if m.decoded.ID == (segment.MessageID{}) {
 			m.decoded.ID = im.newMessageID()
 		}
-		if m.holder.Kind == state.Schedule {
-			im.schedule.add(m.decoded, state.Job{Due: m.Due.UnixMilli(), Repeats: m.Repeats}, m.Deliveries)
-		} else {
-			im.directory.countersFor(m.holder, m.decoded).Enqueued++
-			im.holdings.countDeliveries(m.holder, im.holdings.keep(m.decoded, 0, m.holder), m.decoded, m.Deliveries)
-		}
+		im.keep(m.holder, m.decoded, m.Message)
 		im.holdings.admit(m.decoded, im.actor(o.conn), "imported", 1)
 	}
 	return nil
+}
+
+// keep gives a holder a message, with the due time and the deliveries that it is described with.
+func (im *importer) keep(h *holder, m *segment.Message, described *operate.Message) {
+	if h.Kind == state.Schedule {
+		im.schedule.add(m, state.Job{Due: described.Due.UnixMilli(), Repeats: described.Repeats}, described.Deliveries)
+		return
+	}
+	im.directory.countersFor(h, m).Enqueued++
+	im.holdings.countDeliveries(h, im.holdings.keep(m, 0, h), m, described.Deliveries)
 }
 
 func (im *importer) importDestination(o *operation, name segment.Destination) (*destination, *link.Error) {
@@ -133,11 +138,22 @@ func (im *importer) placeImport(o *operation, line operate.Line) (m *segment.Mes
 		return nil, nil, link.Errorf(link.Invalid, "%v", invalid)
 	}
 	m.Properties = m.Properties.Without("JMSXUserID")
-	if _, err = split(m.Destination); err != nil {
+	if h, err = im.holderFor(o, m, line); err != nil {
 		return nil, nil, err
 	}
+	if limit := im.limits.on(h, h.keepsDurably(m)); limit != "" {
+		return nil, nil, errNoSpace(m.Destination, limit)
+	}
+	return m, h, nil
+}
+
+// holderFor returns the holder that a line puts its message in, if the user may do that.
+func (im *importer) holderFor(o *operation, m *segment.Message, line operate.Line) (h *holder, err *link.Error) {
+	if _, err = split(m.Destination); err != nil {
+		return nil, err
+	}
 	if err = cmp.Or(o.need(m.Destination, auth.Admin, auth.Write), o.maySpeakFor(m.UserID)); err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	switch given := line.Subscription; {
 	case !line.Message.Due.IsZero():
@@ -149,28 +165,25 @@ func (im *importer) placeImport(o *operation, line operate.Line) (m *segment.Mes
 			err = link.Errorf(link.Invalid, "a scheduled redelivery needs one queue, and %s is none", m.Destination)
 		}
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		h = im.schedule.holder()
 	case given != nil:
 		if h = im.directory.durables[durableKey{given.ClientID, given.Name}]; h == nil || !h.covers(m.Destination) {
-			return nil, nil, link.Errorf(link.Invalid, "client %q has no subscription %q to %s; its own line must come first", given.ClientID, given.Name, m.Destination)
+			return nil, link.Errorf(link.Invalid, "client %q has no subscription %q to %s; its own line must come first", given.ClientID, given.Name, m.Destination)
 		}
 	case !m.Destination.Kind.IsQueue():
-		return nil, nil, link.Errorf(link.Invalid, "a message of %s needs the subscription that keeps it", m.Destination)
+		return nil, link.Errorf(link.Invalid, "a message of %s needs the subscription that keeps it", m.Destination)
 	case dispatch.IsPattern(m.Destination.Name) && im.directory.byName[m.Destination] == nil:
-		return nil, nil, checkSingle(m.Destination)
+		return nil, checkSingle(m.Destination)
 	default:
 		d, err := im.importDestination(o, m.Destination)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		h = d.holder
 	}
-	if limit := im.limits.on(h, h.keepsDurably(m)); limit != "" {
-		return nil, nil, errNoSpace(m.Destination, limit)
-	}
-	return m, h, nil
+	return h, nil
 }
 
 func (h *holder) covers(topic segment.Destination) bool {

@@ -66,9 +66,10 @@ type planned struct {
 	first, end int            // its stops
 	hops       []dispatch.Hop // the decisions that led there
 	// instead, if set, takes the message in place of its stops, which then only say what it needs room in.
-	instead  func()
-	repeated bool
-	madeBy   string // the actor, if the broker has made the message and the history is to take it in
+	instead    func()
+	repeated   bool
+	madeBy     string // the actor, if the broker has made the message and the history is to take it in
+	deliveries uint32 // by another broker
 }
 
 // stop is a holder that gets a message through a destination. Each destination

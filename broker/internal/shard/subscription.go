@@ -16,6 +16,7 @@ import (
 // subscriptions makes and ends the holders that take a share of topics.
 type subscriptions struct {
 	*turn
+	advisor   *advisor
 	directory *directory
 	holdings  *holdings
 	ledger    *ledger.Ledger
@@ -109,7 +110,9 @@ func joinList(parts []segment.Destination) segment.Destination {
 func (ss *subscriptions) create(declare state.Declare, compiled *selector.Selector) *holder {
 	h := ss.holdings.create(declare)
 	h.selector, h.fresh = compiled, true
-	ss.listen(h)
+	if ss.listen(h); h.Kind == state.Durable {
+		ss.advisor.subscribed(h)
+	}
 	return h
 }
 
@@ -236,6 +239,7 @@ func (ss *subscriptions) drop(h *holder) {
 		d.lastUsed = ss.now
 	}
 	if h.Kind == state.Durable {
+		ss.advisor.unsubscribed(h)
 		ss.durableBytes -= durableBytes(h.Declare)
 		ss.directory.unfileDurable(h)
 		delete(ss.directory.durables, durableKey{h.ClientID, h.Name})

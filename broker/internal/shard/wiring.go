@@ -31,7 +31,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 
 	// Destinations, and the way in.
 	advisor := &advisor{turn: t, agenda: agenda, directory: directory, holdings: holdings, roster: roster}
-	subscriptions := &subscriptions{turn: t, directory: directory, holdings: holdings, ledger: ledger,
+	subscriptions := &subscriptions{turn: t, advisor: advisor, directory: directory, holdings: holdings, ledger: ledger,
 		orphans: map[string]*holder{}, shared: map[string]*holder{}}
 	retained := &retainedIndex{turn: t, holdings: holdings, ledger: ledger, memory: memory, pager: pager}
 	destinations := &destinations{turn: t, advisor: advisor, attachments: attachments, directory: directory, holdings: holdings,
@@ -69,7 +69,9 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		marks: marks, subscriptions: subscriptions}
 	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
 		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
-	intake := &intake{turn: t, agenda: agenda, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
+	importer := &importer{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+		limits: limits, schedule: schedule, subscriptions: subscriptions}
+	intake := &intake{turn: t, importer: importer, agenda: agenda, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
 		schedule: schedule, notes: notes, orders: orders, retained: retained, settler: settler}
 	flow := &flowControl{turn: t, advisor: advisor, calls: calls, intake: intake, ledger: ledger, limits: limits}
 	connections := &connections{turn: t, advisor: advisor, agenda: agenda, calls: calls, consumers: consumers, destinations: destinations,
@@ -90,8 +92,6 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	editor := &editor{turn: t, agenda: agenda, calls: calls, deadLetters: deadLetters, destinations: destinations,
 		directory: directory, holdings: holdings, ledger: ledger, router: router, schedule: schedule, stepper: stepper,
 		subscriptions: subscriptions}
-	importer := &importer{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
-		limits: limits, schedule: schedule, subscriptions: subscriptions}
 	operator := &operator{turn: t, calls: calls, diagnoser: diagnoser, editor: editor, explainer: explainer, importer: importer,
 		listings: listings, stepper: stepper}
 

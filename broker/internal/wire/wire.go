@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/network"
 	"github.com/weirmq/weirmq/broker/internal/session"
 )
 
@@ -27,6 +28,7 @@ var ErrLoginTimeout = fmt.Errorf("over the limit of %v before a login", LoginTim
 // Options is what a protocol needs in order to serve one connection.
 type Options struct {
 	Hub                 *session.Hub
+	Network             *network.Network // nil refuses other brokers
 	Logger              *slog.Logger
 	BrokerName, Version string
 	MaxFrameSize        int64 // 0 means DefaultMaxFrameSize
