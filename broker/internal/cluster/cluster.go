@@ -98,6 +98,7 @@ type Node struct {
 	keys    *keyring
 	dials   uint64 // links tried so far; one goroutine dials at a time
 	format  atomic.Int64
+	fullAt  time.Time // when it last gave up an epoch for want of space
 	custody custody
 
 	// stopping ends when Close begins, and life when it has finished or gives up.

@@ -84,6 +84,18 @@ func (o *owner) raiseFormat(ctx context.Context, format int) (older []string, er
 	return nil, err
 }
 
+// requireFormat is raiseFormat for the journal, which may also ask before there is an owner.
+func (o *owner) requireFormat(ctx context.Context, format int) error {
+	if o == nil {
+		return errAwaited
+	}
+	older, err := o.raiseFormat(ctx, format)
+	if len(older) > 0 {
+		return errOlderRelease(format, older...)
+	}
+	return err
+}
+
 func (o *owner) closeGate(format int) (older []string, err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
@@ -15,6 +16,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/shard"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/internal/pause"
+	"github.com/weirmq/weirmq/objstore"
 )
 
 // owner is one epoch of this instance's ownership: the loop between the links,
@@ -58,10 +60,12 @@ type channel struct {
 // own takes the shard over and runs it until the node stops or is fenced.
 func (n *Node) own(head journal.Head) {
 	n.update(func() { n.claiming, n.unready = true, errors.New("this instance is taking the shard over") })
+	var self atomic.Pointer[owner]
 	// A takeover outlasts the start of Close, because only a finished one can be released.
 	log, recovered, err := journal.Takeover(n.life, n.opts.Store, head, journal.Options{
 		Instance: n.opts.Instance, Address: n.address, CommitInterval: n.opts.CommitInterval, Memory: n.opts.Memory,
 		StandbyInterval: n.opts.StandbyInterval, Tail: n.custody.after,
+		FullAt: n.fullAt, RaiseFormat: func(ctx context.Context, format int) error { return self.Load().requireFormat(ctx, format) },
 		Logger: n.log, Tracer: n.opts.Tracer, Meter: n.opts.Meter, Yield: n.opts.Yield,
 	})
 	if err != nil {
@@ -89,6 +93,7 @@ func (n *Node) own(head journal.Head) {
 			o.gate.await(name)
 		}
 	}
+	self.Store(o)
 	// Whatever Configure sets from here on also reaches the inbox.
 	n.update(func() { n.claiming, n.owner, options.Config = false, o, n.config })
 	o.shard = shard.New(options, recovered, time.Now())
@@ -132,6 +137,10 @@ func (o *owner) retire() {
 	}
 	switch {
 	case n.failOn(err):
+	case errors.Is(err, objstore.ErrFull):
+		n.fullAt = time.Now()
+		n.log.Error("the store has no room for messages on their way, so the shard is recovered as after a crash, "+
+			"which lets consumers free space; non-persistent messages may be lost", "epoch", o.epoch, "error", err)
 	case errors.Is(err, journal.ErrFenced):
 		n.log.Warn("another instance has taken the shard over", "epoch", o.epoch, "error", err)
 	case o.broken != nil:

@@ -44,7 +44,7 @@ type bucket struct {
 
 // impatientBucket is for start-up and for commands, where somebody waits for an error.
 func impatientBucket(store objstore.Store) *bucket {
-	return &bucket{store: store, attempts: impatientAttempts}
+	return &bucket{store: inPieces(store), attempts: impatientAttempts}
 }
 
 func timeoutFor(size int64) time.Duration {

@@ -3,6 +3,7 @@ package journal
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -40,11 +41,11 @@ func (k *keeper) garbage(ctx context.Context, s *snapshot) (keys []string, err e
 	if s = k.spareHistory(s); s == nil {
 		return nil, nil
 	}
-	if k.mustSweep || time.Since(k.lastSweep) >= sweepInterval {
+	if k.mustSweep || k.journal.pieces.inUse.Load() || time.Since(k.lastSweep) >= sweepInterval {
 		k.lastSweep = time.Now()
 		objects, err := impatientBucket(k.journal.bucket.store).list(ctx, shardPrefix)
 		for _, o := range objects {
-			if s.supersedes(o.Key) {
+			if k.journal.noteListed(o.Key); s.supersedes(o.Key) {
 				keys = append(keys, o.Key)
 			}
 		}
@@ -59,8 +60,22 @@ func (k *keeper) garbage(ctx context.Context, s *snapshot) (keys []string, err e
 	return keys, nil
 }
 
+// noteListed learns of the pieces and reserves that earlier owners have left.
+func (j *Journal) noteListed(key string) {
+	if strings.HasPrefix(key, piecePrefix) {
+		j.pieces.inUse.Store(true)
+	} else if strings.HasPrefix(key, reservePrefix) {
+		j.space.reserved.Store(true)
+		signal(j.space.wake)
+	}
+}
+
 // supersedes reports whether nobody who starts from this checkpoint, or a later one, needs a key.
 func (s *snapshot) supersedes(key string) bool {
+	if whole, isPiece := wholeOf(key); isPiece {
+		id, _ := parseObjectKey(whole)
+		return s.supersedes(whole) || !id.packed && slices.Contains(s.seals, id) // a seal has beaten its manifest
+	}
 	if at, ok := parseCheckpointKey(key); ok {
 		return at.compare(s.at) < 0
 	}

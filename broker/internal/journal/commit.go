@@ -201,7 +201,7 @@ func (s *submission) needsSegment() bool { return s.forced || len(s.messages) > 
 func (c *committer) cut() *upload {
 	u, size, takeAll := new(upload), 0, c.fences > 0
 	for _, s := range c.queue {
-		if size >= fullSegment && !takeAll {
+		if (size >= fullSegment || size > 0 && !c.journal.pieces.fits(size+s.size)) && !takeAll {
 			break
 		}
 		size += s.size

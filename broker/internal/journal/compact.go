@@ -21,12 +21,20 @@ func (k *keeper) compact(ctx context.Context, l *layout) (did bool, err error) {
 		return false, nil
 	}
 	j := k.journal
+	if stored, capacity := j.room(); capacity > 0 && capacity-stored < reserveSize {
+		return false, nil // copies take room before they free any
+	}
 	ctx, span := j.tracer.Start(ctx, "journal.compact")
 	defer func() { endSpan(span, err) }()
 
 	var done change
 	damage := map[*object]error{}
-	if done.added, sources, err = k.repack(ctx, sources, l, damage); err != nil {
+	whileRoom, cancel := j.space.whileRoom(ctx)
+	defer cancel()
+	if done.added, sources, err = k.repack(whileRoom, sources, l, damage); err != nil && whileRoom.Err() != nil && ctx.Err() == nil {
+		k.discard(done.added)
+		return true, nil
+	} else if err != nil {
 		return false, err
 	}
 	for _, o := range sources {
@@ -42,6 +50,17 @@ func (k *keeper) compact(ctx context.Context, l *layout) (did bool, err error) {
 	}
 	span.SetAttributes(attribute.Int("weirmq.objects", len(done.retired)))
 	return !done.isEmpty(), j.committer.submit(ctx, &submission{change: done})
+}
+
+// discard gives up packed objects that will never be logged, and has the next round delete them.
+func (k *keeper) discard(packed []*object) {
+	j := k.journal
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, o := range packed {
+		delete(j.unlogged, o.id.n)
+	}
+	k.mustSweep = true
 }
 
 // repack streams the needed messages into packed objects. It returns those, and
@@ -68,7 +87,7 @@ func (k *keeper) repack(ctx context.Context, sources []*object, l *layout, damag
 		last = wave[len(wave)-1].object
 		parts := fetched{}
 		if err := j.fetcher.fetch(ctx, parts, wave, messagesOnce); err != nil {
-			return nil, nil, err
+			return packed, nil, err
 		}
 		for _, b := range wave {
 			found, err := parts.decode(b, true, needed.Contains)
@@ -83,7 +102,7 @@ func (k *keeper) repack(ctx context.Context, sources []*object, l *layout, damag
 		}
 		if int64(size) >= k.census.window() {
 			if err := flush(); err != nil {
-				return nil, nil, err
+				return packed, nil, err
 			}
 		}
 	}

@@ -8,6 +8,8 @@
 //	shards/0/log/EPOCH/N         segments N = 0, 1, 2…, the last one a seal
 //	shards/0/checkpoints/EPOCH-N the image after that segment, and EPOCH-N.copy
 //	shards/0/packed/EPOCH-K      compacted and paged-out messages
+//	shards/0/pieces/KEY/D-S-N    piece N, of S bytes, of the object with digest D; its own key has a JSON manifest
+//	shards/0/reserve/            filler that is deleted to make room
 //
 // Log and packed objects have the format of package segment. The note of a log
 // segment is

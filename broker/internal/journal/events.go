@@ -31,7 +31,8 @@ type Permitted struct{ Until time.Time }
 // Trouble says that the store has been failing for some seconds or, with a nil Err, that it works again.
 type Trouble struct{ Err error }
 
-// Fenced is the last event. What was not committed may or may not have taken effect.
+// Fenced is the last event: another instance owns the shard, or a full store has ended the epoch.
+// What was not committed may or may not have taken effect.
 type Fenced struct{ Err error }
 
 const eventBuffer = 256

@@ -30,12 +30,15 @@ type Options struct {
 	Tail func(epoch, after uint64) ([]*state.Batch, error)
 	// Memory is the shard's. The cache, reads and compaction take their shares by it.
 	Memory int64
+	// FullAt is when this instance last gave up an epoch because the store was full.
+	FullAt time.Time
 
 	// Each of these may be nil.
-	Logger *slog.Logger
-	Tracer trace.Tracer
-	Meter  metric.Meter
-	Yield  func(task string, number uint64) // lets a simulation run the journal's goroutines one at a time
+	RaiseFormat func(ctx context.Context, format int) error // in place of the journal's own, which asks no other instance
+	Logger      *slog.Logger
+	Tracer      trace.Tracer
+	Meter       metric.Meter
+	Yield       func(task string, number uint64) // lets a simulation run the journal's goroutines one at a time
 }
 
 const defaultMemory = 48 << 20
@@ -46,6 +49,9 @@ const defaultMemory = 48 << 20
 type Journal struct {
 	claim  Head // as we first wrote it
 	bucket *bucket
+	// The bucket writes through these two.
+	pieces *piecewise
+	space  *space
 	memory int64
 	log    *slog.Logger
 	tracer trace.Tracer
@@ -84,7 +90,10 @@ func newJournal(store objstore.Store, options Options) *Journal {
 		j.yield = func(string, uint64) {}
 	}
 	j.ctx, j.stop = context.WithCancelCause(context.Background())
-	j.bucket = &bucket{store: store, health: &health{report: j.reportTrouble}}
+	j.space = newSpace(j, store, options)
+	j.pieces = inPieces(j.space)
+	j.pieces.log, j.pieces.permit = j.log, j.permitPieces(options.RaiseFormat)
+	j.bucket = &bucket{store: j.pieces, health: &health{report: j.reportTrouble}}
 	j.committer = newCommitter(j, pace{interval: options.CommitInterval, standbyInterval: options.StandbyInterval}, cmp.Or[metric.Meter](options.Meter, metricnoop.Meter{}))
 	j.watcher, j.keeper, j.fetcher = newWatcher(j), newKeeper(j), newFetcher(j.bucket, j.memory)
 	return j
@@ -146,7 +155,7 @@ func (j *Journal) Abandon() {
 func (j *Journal) forwardEvents() {
 	j.outbox.forward(j.ctx)
 	var last Event
-	if cause := context.Cause(j.ctx); errors.Is(cause, ErrFenced) {
+	if cause := context.Cause(j.ctx); errors.Is(cause, ErrFenced) || errors.Is(cause, objstore.ErrFull) {
 		last = Fenced{cause}
 	}
 	j.outbox.close(last)
@@ -169,9 +178,13 @@ func (j *Journal) reportUsage(threshold int64) {
 	if j.image == nil {
 		return
 	}
+	if j.usage.Capacity == unknownCapacity {
+		j.usage.Capacity, threshold = max(1, j.image.bytes), 0
+	}
 	if change := j.image.bytes - j.usage.StoredBytes; max(change, -change) >= threshold {
 		j.usage.StoredBytes = j.image.bytes
 		j.outbox.send(j.usage)
+		signal(j.space.wake)
 	}
 }
 

@@ -97,7 +97,8 @@ func (k *keeper) rest(ctx context.Context, hurry bool) error {
 		}
 	}
 	for rested := headPace; ; rested += headPace {
-		if err := pause.For(ctx, headPace); err != nil || hurry || rested >= roundInterval || k.unpublished() >= longReplay {
+		_, capacity := k.journal.room() // in a full store, sends wait for what a round frees
+		if err := pause.For(ctx, headPace); err != nil || hurry || capacity > 0 || rested >= roundInterval || k.unpublished() >= longReplay {
 			return err
 		}
 	}

@@ -26,7 +26,11 @@ func Prepare(ctx context.Context, store objstore.Store) error {
 	b := impatientBucket(store)
 	var probeErr error
 	var probing sync.WaitGroup
-	probing.Go(func() { probeErr = objstore.Probe(ctx, store) })
+	probing.Go(func() {
+		if probeErr = objstore.Probe(ctx, store); errors.Is(probeErr, objstore.ErrFull) && removeReserve(ctx, store, reservePrefix) == nil {
+			probeErr = objstore.Probe(ctx, store)
+		}
+	})
 	data, err := b.get(ctx, formatKey)
 	probing.Wait()
 	if probeErr == nil && errors.Is(err, objstore.ErrNotFound) {

@@ -31,6 +31,7 @@ func Takeover(ctx context.Context, store objstore.Store, head Head, options Opti
 	recovered := j.image.state.Clone()
 	j.mu.Unlock()
 	j.keeper.start(j.ctx)
+	j.workers.Go(func() { j.space.run(j.ctx) })
 	return j, recovered, nil
 }
 

@@ -188,7 +188,8 @@ func (n naming) appendProperties(b []byte, m *segment.Message, isText bool) []by
 	if v, ok := m.Properties.Get(contentTypeProperty); ok && packet.IsText(v.String()) {
 		b = packet.AppendText(b, packet.ContentType, v.String())
 	}
-	for name, v := range m.Properties.All() {
+	_, shown := m.Properties.Stamps()
+	for name, v := range shown.All() {
 		if !isReserved(name) && v.Type <= segment.String && packet.IsText(name) && packet.IsText(v.String()) {
 			b = packet.AppendUser(b, name, v.String())
 		}

@@ -62,7 +62,8 @@ func (ex *expiry) plan(h *holder) {
 }
 
 func (ex *expiry) begin(h *holder) {
-	if ex.gathering {
+	letters := h.policy.DeadLetters // they take room before they free any
+	if ex.gathering || letters.ProcessExpired && !letters.Discard && ex.holdings.memory.lacksRoom(spareRoom) {
 		ex.timers.set(&h.expiry.timer, ex.now.Add(time.Second), func() { ex.begin(h) })
 		return
 	}

@@ -20,6 +20,7 @@ const (
 	BrokerMemory      Limit = "memoryUsage"
 	StoreSpace        Limit = "storeUsage"
 	TempSpace         Limit = "tempUsage"
+	StoreFull         Limit = "the store's capacity"
 	StoreOutage       Limit = "store outage"
 	// StoreBacklog is memory that the store will free as it catches up, so it never fails a send.
 	StoreBacklog Limit = "store backlog"
@@ -47,6 +48,8 @@ func (ls *limits) on(h *holder, durable bool) Limit {
 		return ""
 	case durable && ls.trouble != nil:
 		return StoreOutage
+	case durable && ls.memory.lacksRoom(1):
+		return StoreFull
 	case durable && usage.StoreLimit > 0 && ls.usage.StoredBytes >= usage.StoreLimit:
 		return StoreSpace
 	case h.pinned && overOwn:
@@ -64,6 +67,35 @@ func (ls *limits) on(h *holder, durable bool) Limit {
 	default:
 		return StoreBacklog
 	}
+}
+
+// spareRoom is how far beyond the capacity the broker's own moves may go, and non-persistent messages, should they be paged out.
+const spareRoom = 256 << 10
+
+// lacksRoom reports whether a store that has been full cannot take so many bytes more.
+func (mem *memory) lacksRoom(bytes int64) bool {
+	u := &mem.usage
+	return u.Capacity > 0 && u.StoredBytes+mem.arrivingBytes+mem.pagingBytes+bytes > u.Capacity
+}
+
+// onMessage is on, given the bytes that a command has up to this message. A full store refuses whole writes, so there size counts.
+func (ls *limits) onMessage(h *holder, durable bool, bytes int64, moves bool) Limit {
+	limit := ls.on(h, durable)
+	if ls.usage.Capacity == 0 || h.dropped || limit != "" && limit != StoreFull {
+		return limit
+	}
+	switch {
+	case !durable && (h.pinned || h.cursor.Len() == 0):
+		return ""
+	case !durable:
+		bytes += h.cursor.Bytes() - spareRoom
+	case moves:
+		bytes -= spareRoom
+	}
+	if (durable || bytes > 0) && ls.memory.lacksRoom(bytes) {
+		return StoreFull
+	}
+	return ""
 }
 
 func errNoSpace(d segment.Destination, limit Limit) *link.Error {

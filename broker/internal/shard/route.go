@@ -24,24 +24,26 @@ type router struct {
 
 // obstacleToPlan returns what keeps the plan from being carried out now, if anything does.
 func (rt *router) obstacleToPlan() *obstacle {
-	return rt.firstObstacle(func(*holder) bool { return true })
+	return rt.firstObstacle(false, func(*holder) bool { return true })
 }
 
 // obstacleToMove is obstacleToPlan for a message that the store has already, and that only a move can get out of it.
 // One that also stays where it is may add a single copy to each holder.
 func (rt *router) obstacleToMove(stays bool) *obstacle {
-	return rt.firstObstacle(func(h *holder) bool { return stays && h.depth()+h.arrivingCount > 0 })
+	return rt.firstObstacle(true, func(h *holder) bool { return stays && h.depth()+h.arrivingCount > 0 })
 }
 
-func (rt *router) firstObstacle(needsStoreSpace func(*holder) bool) *obstacle {
+func (rt *router) firstObstacle(moves bool, needsStoreSpace func(*holder) bool) *obstacle {
+	var bytes int64
 	for i := range rt.plan.messages {
 		p := &rt.plan.messages[i]
+		bytes += int64(p.message.Size())
 		for _, at := range rt.plan.stopsOf(p) {
 			if at.holder == nil {
 				continue
 			}
 			durable := at.holder.keepsDurably(p.message)
-			if limit := rt.limits.on(at.holder, durable); limit != "" && (limit != StoreSpace || needsStoreSpace(at.holder)) {
+			if limit := rt.limits.onMessage(at.holder, durable, bytes, moves); limit != "" && (limit != StoreSpace || needsStoreSpace(at.holder)) {
 				blocked := &obstacle{limit, at.holder, durable, p.message.Destination}
 				if at.destination != nil {
 					blocked.destination = at.destination.name

@@ -101,7 +101,7 @@ func (sc *schedule) passOver(job state.Job, waits bool) {
 // fireLine fires as much of a line as there is room for, and reports whether that was all.
 func (sc *schedule) fireLine(l *line) bool {
 	h, full := sc.directory.schedule, l.obstacle.holder
-	if limit := sc.limits.on(full, l.obstacle.durable); limit != "" && (limit != StoreSpace || full.depth()+full.arrivingCount > 0) {
+	if limit := sc.limits.on(full, l.obstacle.durable); limit != "" && limit != StoreFull && (limit != StoreSpace || full.depth()+full.arrivingCount > 0) {
 		return false
 	}
 	for fired := 0; len(l.jobs) > 0; fired, l.jobs = fired+1, l.jobs[1:] {

@@ -79,6 +79,8 @@ type Page struct {
 // Usage is what the store holds, by the journal's own count.
 type Usage struct {
 	StoredBytes int64
+	// Capacity is how many bytes the store takes, if it has been found to be full, and otherwise 0.
+	Capacity int64
 	// HolderBytes is each holder's share as of the last checkpoint.
 	HolderBytes map[HolderID]int64
 }
