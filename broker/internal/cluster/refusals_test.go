@@ -225,3 +225,21 @@ func TestInstanceStartsOnAStoreWithNoByteFree(t *testing.T) {
 		s.wantConsumed(w.launch("b").ready(10 * time.Second).hub)
 	})
 }
+
+func TestReserveThatWasWrittenInPartGoesToo(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		store := w.makeStrict(0, 0)
+		w.store = objstore.WithFaults(store, func(op objstore.Op) (fault objstore.Fault) {
+			if op.Kind == objstore.OpCreate && strings.Contains(op.Key, "reserve/0") {
+				fault.FailBefore = errors.New("connection reset")
+			}
+			return fault
+		})
+		a := w.start("a")[0]
+		s := &sender{t: t, session: connect(t, a.hub)}
+		s.send(20, 100<<10)
+		if s.wantConsumed(a.hub); store.used("reserve/") > 0 {
+			t.Errorf("%d bytes of the reserve stay in an empty store", store.used("reserve/"))
+		}
+	})
+}

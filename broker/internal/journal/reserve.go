@@ -18,7 +18,7 @@ func (s *space) run(ctx context.Context) {
 		switch stored, capacity := s.journal.room(); {
 		case capacity > 0:
 			s.lookForRoom(ctx)
-		case stored >= reserveSize && !s.reserved.Load():
+		case stored >= reserveSize && !s.complete:
 			s.reserve(ctx)
 		case stored < reserveSize && s.reserved.Load():
 			s.releaseIfIdle(ctx)
@@ -33,10 +33,11 @@ func (s *space) run(ctx context.Context) {
 
 func (s *space) reserve(ctx context.Context) {
 	s.reserved.Store(true)
-	if err := errors.Join(s.occupy(ctx, lastReserve, reserveSize/2), s.occupy(ctx, firstReserve, reserveSize/2)); errors.Is(err, objstore.ErrFull) {
+	err := errors.Join(s.occupy(ctx, lastReserve, reserveSize/2), s.occupy(ctx, firstReserve, reserveSize/2))
+	if s.complete = err == nil; errors.Is(err, objstore.ErrFull) {
 		s.journal.limitCapacity(err)
-	} else if err != nil && pause.For(ctx, roundInterval) == nil {
-		s.reserved.Store(false)
+	} else if err != nil {
+		_ = pause.For(ctx, roundInterval) // run notices the end
 	}
 }
 
@@ -45,6 +46,7 @@ func (s *space) releaseIfIdle(ctx context.Context) {
 	select {
 	case <-s.wake:
 	case <-time.After(idleReserve):
+		s.complete = false
 		s.reserved.Store(removeReserve(ctx, s.Store, reservePrefix) != nil)
 	case <-ctx.Done():
 	}
@@ -72,7 +74,7 @@ func (s *space) lookForRoom(ctx context.Context) {
 		j.mu.Unlock()
 		if step >= ampleRoom {
 			j.log.Info("the store has room again")
-			s.reserved.Store(false)
+			s.complete = false
 			return
 		}
 	}

@@ -43,7 +43,8 @@ type space struct {
 	wake      chan struct{} // when usage has changed, or the store has refused
 	mayGiveUp time.Time     // from when
 	trying    atomic.Bool   // a trial may be what takes the room
-	reserved  atomic.Bool   // a reserve may be in the store
+	reserved  atomic.Bool   // some of a reserve may be in the store
+	complete  bool          // all of it is; only run uses this
 
 	mu       sync.Mutex
 	refusals map[string]time.Time // since when, by key
