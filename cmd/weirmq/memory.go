@@ -18,9 +18,10 @@ import (
 const (
 	mebibyte = 1 << 20
 	// overhead is what the process may take beyond twice its memory for
-	// messages. Of that, the runtime does not count the program's own code.
+	// messages. Of that, the runtime does not count the program's own code,
+	// and a collector that is short of processor time overshoots.
 	overhead = 64 * mebibyte
-	codeSize = 36 * mebibyte
+	codeSize = 48 * mebibyte
 	// leastGarbage is how much a small heap may grow between collections. Go's
 	// own 4 MiB would mean a hundred collections a second under load.
 	leastGarbage = 48 * mebibyte

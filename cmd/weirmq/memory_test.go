@@ -13,13 +13,13 @@ func TestMemoryPlan(t *testing.T) {
 		percent                int
 		tight                  bool
 	}{
-		{"idle", 0, 0, 2, 256, 540, 1200, false},
-		{"busy", 0, 0, 200, 256, 540, 100, false},
-		{"a large container", 0, 4096, 24, 256, 540, 200, false},
-		{"a small container", 0, 320, 24, 128, 268, 200, false},
+		{"idle", 0, 0, 2, 256, 528, 1200, false},
+		{"busy", 0, 0, 200, 256, 528, 100, false},
+		{"a large container", 0, 4096, 24, 256, 528, 200, false},
+		{"a small container", 0, 320, 24, 128, 256, 200, false},
 		{"a huge message passes", 64, 0, 200, 64, 266, 100, false},
-		{"but never beyond the container", 64, 200, 200, 64, 154, 100, false},
-		{"more than the container has room for", 256, 320, 2, 256, 268, 1200, true},
+		{"but never beyond the container", 64, 200, 200, 64, 142, 100, false},
+		{"more than the container has room for", 256, 320, 2, 256, 256, 1200, true},
 	} {
 		plan := planMemory(tc.asked*mebibyte, tc.container*mebibyte)
 		percent, limit := plan.collector(tc.live * mebibyte)
@@ -31,7 +31,7 @@ func TestMemoryPlan(t *testing.T) {
 
 func TestTheUsersMemoryLimitWins(t *testing.T) {
 	before := debug.SetMemoryLimit(-1)
-	for variable, want := range map[string]int64{"": 540 * mebibyte, "1GiB": before} {
+	for variable, want := range map[string]int64{"": 528 * mebibyte, "1GiB": before} {
 		t.Setenv("GOMEMLIMIT", variable)
 		stop := planMemory(0, 0).governCollector()
 		if got := debug.SetMemoryLimit(-1); got != want {

@@ -36,7 +36,7 @@ func (check pagingCheck) Run(ctx context.Context, c *capacityCommand) error {
 		return err
 	}
 	defer l.close()
-	fmt.Print(tableHead("Load", "Scale", "Messages", "Peak RSS, MB", "Stored, MB", "Read per stored", "GETs", "Seconds"))
+	fmt.Print(tableHead("Load", "Scale", "Messages", "Peak RSS, MB", "Bodies, MB", "Read per byte", "GETs", "Seconds"))
 	var failures error
 	for _, load := range loads {
 		for _, scale := range check.Scales {
@@ -66,11 +66,7 @@ func (check pagingCheck) measure(ctx context.Context, l *lab, load pagingLoad, s
 	if err := errors.Join(load.run(p, scale), p.notePeak()); err != nil {
 		return t.explain(err)
 	}
-	counts := t.proxy.Counts()
-	if p.stored == 0 {
-		p.stored = counts["PUT"].Up
-	}
-	gets := counts.Since(p.before)["GET"]
+	gets := t.proxy.Counts().Since(p.before)["GET"]
 	fmt.Print(tableRow(load.name, fmt.Sprint(scale), number(float64(p.sent)), number(megabytes(p.peak)), number(megabytes(p.stored)),
 		fmt.Sprintf("%.2f", float64(gets.Down)/float64(p.stored)), number(float64(gets.Requests)), fmt.Sprintf("%.0f", time.Since(p.began).Seconds())))
 	return nil
@@ -83,7 +79,7 @@ type pagingRun struct {
 
 	sent   int
 	peak   int64 // of any instance, before or after a restart
-	stored int64 // at the restart
+	stored int64 // in bodies, which is less than the bucket has for them
 	began  time.Time
 	before storeproxy.Counts
 }
@@ -100,11 +96,8 @@ func (p *pagingRun) notePeak() error {
 }
 
 // restart leaves everything cold. Reads and time count from here.
-func (p *pagingRun) restart() (err error) {
+func (p *pagingRun) restart() error {
 	if err := errors.Join(p.notePeak(), p.front().Stop()); err != nil {
-		return err
-	}
-	if p.stored, err = p.storedBytes(p.ctx); err != nil {
 		return err
 	}
 	p.began, p.before = time.Now(), p.proxy.Counts()

@@ -44,6 +44,7 @@ func (p *pagingRun) fill(count, size int, headers func(number int) []string) err
 
 func (p *pagingRun) fillOn(conn *stompclient.Conn, count, size int, headers func(number int) []string) error {
 	var body []byte
+	p.stored += int64(count * size)
 	for end, window := p.sent+count, max(1, 400_000/size); p.sent < end; {
 		body = append(binary.BigEndian.AppendUint64(body[:0], uint64(p.sent)), noiseOf(p.sent, size)...)
 		own := headers(p.sent)

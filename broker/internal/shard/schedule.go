@@ -31,6 +31,7 @@ type schedule struct {
 	lines []*line
 	// Neither the jobs nor the lines are tried before these times.
 	jobsRest, linesRest time.Time
+	linesMoved          time.Time
 	timer               timer
 }
 

@@ -17,7 +17,7 @@ type line struct {
 }
 
 const (
-	// fullRetry is how often a destination that is full is tried.
+	// fullRetry is how often a destination is tried that has been full for a while.
 	fullRetry = 250 * time.Millisecond
 	// backlogRest is the pause while much is being written.
 	backlogRest = 5 * time.Millisecond
@@ -42,7 +42,7 @@ func (sc *schedule) arm() {
 // fireDue publishes some of the messages whose time has come, in the order in which they were due.
 func (sc *schedule) fireDue() {
 	if !sc.now.Before(sc.linesRest) {
-		sc.linesRest = sc.now.Add(fullRetry)
+		sc.linesRest = sc.now.Add(min(max(sc.now.Sub(sc.linesMoved)/2, backlogRest), fullRetry))
 		sc.lines = slices.DeleteFunc(sc.lines, sc.fireLine)
 	}
 	fired := 0
@@ -117,6 +117,7 @@ func (sc *schedule) fireLine(l *line) bool {
 				return false
 			}
 			sc.lookahead.release(job.Number)
+			sc.linesMoved = sc.now
 		case waits && !sc.lookahead.unreadable.Contains(job.Number):
 			sc.lookahead.load(h, l.jobs[:min(len(l.jobs), sc.lookahead.count()/4+1)], func() {
 				sc.linesRest = sc.now
