@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"weak"
 )
 
 // List holds values in order of number, for things that mostly come and go in
@@ -17,6 +18,8 @@ type List[T any] struct {
 	live  int
 	hint  int // where the last search ended
 	peak  int // the most cells since the list was last empty
+	// spare is the room of a list that has emptied. The collector takes it, unless the list fills again before.
+	spare weak.Pointer[[]cell[T]]
 }
 
 type cell[T any] struct {
@@ -66,7 +69,11 @@ func (l *List[T]) Add(n uint64, value T) {
 func (l *List[T]) makeRoom() {
 	switch {
 	case l.cells == nil:
-		l.cells, l.peak = make([]cell[T], 0, min(l.peak, expectedRoom)), 0
+		if spare := l.spare.Value(); spare != nil && *spare != nil {
+			l.cells, *spare, l.peak = *spare, nil, 0
+		} else {
+			l.cells, l.peak = make([]cell[T], 0, min(l.peak, expectedRoom)), 0
+		}
 	case len(l.cells) == cap(l.cells) && l.head > len(l.cells)/3:
 		l.cells, l.head = slices.Delete(l.cells, 0, l.head), 0
 	}
@@ -124,7 +131,7 @@ func (l *List[T]) Remove(n uint64) (value T, ok bool) {
 func (l *List[T]) tidy() {
 	switch {
 	case l.live == 0 && cap(l.cells) > keptRoom:
-		l.cells, l.head = nil, 0
+		l.giveUpRoom()
 	case l.live == 0:
 		l.cells, l.head = l.cells[:0], 0
 	case cap(l.cells) > 8*l.live+2*expectedRoom:
@@ -141,10 +148,23 @@ func (l *List[T]) tidy() {
 	}
 }
 
+func (l *List[T]) giveUpRoom() {
+	if cap(l.cells) <= 2*expectedRoom {
+		spare := l.spare.Value()
+		if spare == nil {
+			spare = new([]cell[T])
+			l.spare = weak.Make(spare)
+		}
+		*spare = l.cells[:0]
+	}
+	l.cells, l.head = nil, 0
+}
+
 // Clip gives up spare room, for a list that is not expected to fill again.
 func (l *List[T]) Clip() {
-	if l.peak = l.live; cap(l.cells) > 2*l.live+keptRoom {
-		l.cells, l.head = slices.Clone(slices.DeleteFunc(l.cells[l.head:], isGap)), 0
+	l.cells, l.head = slices.DeleteFunc(l.cells, isGap), 0
+	if l.peak, l.spare = l.live, (weak.Pointer[[]cell[T]]{}); cap(l.cells) > 2*l.live+keptRoom {
+		l.cells = slices.Clone(l.cells)
 	}
 }
 

@@ -70,12 +70,13 @@ func Encode(note []byte, entries []Entry) (object []byte, index Index) {
 // EncodeGroups is Encode for a writer that knows which messages will be read
 // together. It lays the groups out in their order, and only small ones share a block.
 func EncodeGroups(note []byte, groups [][]Entry) (object []byte, index Index) {
-	out, raw := borrow(), borrow()
-	defer giveBack(out, raw)
+	out, raw := objects.Get().(*[]byte), borrow()
+	defer objects.Put(out)
+	defer giveBack(raw)
 
 	blocks := cutBlocks(groups)
 	index = make(Index, len(blocks))
-	object = append(append(*out, magic...), version)
+	object = append(append((*out)[:0], magic...), version)
 	rest := mostPart(len(note) + 2*binary.MaxVarintLen64 + trailerSize)
 	for i, members := range blocks {
 		index[i], *raw = describe(members), (*raw)[:0]
@@ -88,7 +89,8 @@ func EncodeGroups(note []byte, groups [][]Entry) (object []byte, index Index) {
 	}
 	// With room for all the rest, a huge object is never copied.
 	if cap(object)-len(object) < rest {
-		object = append(make([]byte, 0, len(object)+rest), object...) // slices.Grow would touch the room that compression leaves unused
+		// slices.Grow would touch the room that compression leaves unused. The next object may be a little larger.
+		object = append(make([]byte, 0, len(object)+rest+min(rest/2, 1<<20)), object...)
 	}
 	for i, members := range blocks {
 		joined := members[0].Message.Body

@@ -62,7 +62,11 @@ func expand(buffer, part []byte) ([]byte, error) {
 	return nil, errMalformed
 }
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// Whole objects have a pool of their own, or every buffer would grow to their size.
+var (
+	buffers = sync.Pool{New: func() any { return new([]byte) }}
+	objects = sync.Pool{New: func() any { return new([]byte) }}
+)
 
 func borrow() *[]byte {
 	buffer, _ := buffers.Get().(*[]byte)

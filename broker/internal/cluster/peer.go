@@ -157,7 +157,9 @@ func (p *peer) write() error {
 			frames, p.queue, p.backlog = p.queue, frames[:0], 0
 			p.mu.Unlock()
 			for _, frame := range frames {
-				p.writer.Write(frame)
+				if p.writer.Write(frame); frame.Events != nil {
+					frame.Events.Recycle()
+				}
 			}
 			clear(frames)
 			idle = false

@@ -107,6 +107,9 @@ func (l *Ledger) answerAfter(ticket uint64, c Call, result link.Result) {
 
 func (a answer) give() {
 	if a.generation == a.to.generation {
+		if a.to.answers == nil {
+			a.to.answers = link.NewResults()
+		}
 		a.to.answers = append(a.to.answers, a.Result)
 	}
 }

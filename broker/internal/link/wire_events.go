@@ -29,7 +29,12 @@ func (r *Reader) readEvents() *Events {
 			c.fail()
 		}
 	}
-	batch.Results, batch.Deliveries = drain(nil, &r.results), drain(nil, &r.deliveries)
+	if len(r.results) > 0 {
+		batch.Results = drain(NewResults(), &r.results)
+	}
+	if len(r.deliveries) > 0 {
+		batch.Deliveries = drain(NewDeliveries(), &r.deliveries)
+	}
 	return batch
 }
 

@@ -213,6 +213,7 @@ func (h *Hub) flush() {
 }
 
 func (h *Hub) receive(events link.Events) {
+	defer events.Recycle()
 	for _, result := range events.Results {
 		h.finish(result)
 	}

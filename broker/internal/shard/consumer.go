@@ -65,7 +65,7 @@ func (c *consumer) send(d link.Delivery) {
 	}
 	in := c.conn.instance
 	if in.events.Deliveries == nil {
-		in.events.Deliveries = make([]link.Delivery, 0, in.lastDeliveries+in.lastDeliveries/4+1)
+		in.events.Deliveries = link.NewDeliveries()
 	}
 	in.events.Deliveries = append(in.events.Deliveries, d)
 }

@@ -1,8 +1,6 @@
 package shard
 
 import (
-	"cmp"
-
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 )
@@ -16,15 +14,14 @@ type roster struct {
 
 // instance is a broker process, as the shard knows it through its link.
 type instance struct {
-	name           string
-	books          *ledger.Instance
-	linked         bool
-	connections    map[uint64]*connection
-	consumers      map[uint64]*consumer
-	events         link.Events
-	lastDeliveries int            // how many the last events had, as a guess at the next
-	backlog        []link.Command // kept while a new owner waits for the other instances
-	grace          timer
+	name        string
+	books       *ledger.Instance
+	linked      bool
+	connections map[uint64]*connection
+	consumers   map[uint64]*consumer
+	events      link.Events
+	backlog     []link.Command // kept while a new owner waits for the other instances
+	grace       timer
 
 	resentThrough  uint64 // the commands up to this were made before its link
 	givenToCrashed uint64 // as in link.Resume
@@ -36,7 +33,7 @@ func (in *instance) takeEvents() (link.Events, bool) {
 	events.Results = in.books.TakeAnswers()
 	some := len(events.Results)+len(events.Deliveries)+len(events.Evictions) > 0 || events.HandedOver
 	if some {
-		in.events, in.lastDeliveries = link.Events{}, cmp.Or(len(events.Deliveries), in.lastDeliveries)
+		in.events = link.Events{}
 	}
 	return events, some && in.linked
 }
