@@ -8,6 +8,7 @@ import (
 	"os"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -26,7 +27,9 @@ import (
 const patience = 5 * time.Second
 
 // Version returns the version of this module in the running program.
-func Version() string {
+func Version() string { return version() }
+
+var version = sync.OnceValue(func() string {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
 			if module.Path == "github.com/weirmq/weirmq" && strings.HasPrefix(module.Version, "v") {
@@ -35,7 +38,7 @@ func Version() string {
 		}
 	}
 	return "devel"
-}
+})
 
 // newInstanceID starts with the host's name, by which an operator finds the container.
 func newInstanceID() string {

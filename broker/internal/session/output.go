@@ -2,6 +2,7 @@ package session
 
 import (
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -66,6 +67,13 @@ const maxTake = 256 << 10
 // Next waits for outputs and appends some to batch[:0]. The caller writes them
 // all before it calls again. An empty result means that the session has ended.
 func (s *Session) Next(batch []Output) []Output {
+	batch, _ = s.NextOrRest(batch, nil)
+	return batch
+}
+
+// NextOrRest is Next, except that with a wake function it rests where Next would wait.
+// That function is then called once, under the hub's lock, when there is more.
+func (s *Session) NextOrRest(batch []Output, wake func()) (_ []Output, resting bool) {
 	clear(batch)
 	batch = batch[:0]
 	s.hub.mu.Lock()
@@ -75,16 +83,28 @@ func (s *Session) Next(batch []Output) []Output {
 	for len(batch) == 0 {
 		if s.outputs.Len() == 0 {
 			if s.ended {
-				return nil
+				return nil, false
 			}
-			s.hub.flush()
+			if s.hub.flush(); wake != nil {
+				s.wake, s.outputs = wake, cursors.List[Output]{}
+				return nil, true
+			}
 			s.ready.Wait()
 		}
 		batch = s.take(batch)
 	}
 	s.room.Broadcast()
 	s.hub.flush()
-	return batch
+	return batch, false
+}
+
+// rouse tells whoever takes the outputs that there are some, or that none will come.
+func (s *Session) rouse() {
+	s.ready.Broadcast()
+	if wake := s.wake; wake != nil {
+		s.wake = nil
+		wake()
+	}
 }
 
 func (s *Session) take(batch []Output) []Output {
@@ -162,6 +182,6 @@ func (s *Session) output(o Output) {
 		s.text += o.text()
 	}
 	if s.outputs.Add(s.lastOutput, o); s.outputs.Len() == 1 {
-		s.ready.Signal()
+		s.rouse()
 	}
 }

@@ -44,6 +44,7 @@ type Session struct {
 
 	outputs    cursors.List[Output]
 	lastOutput uint64
+	wake       func() // as NextOrRest was given it
 	ready      sync.Cond
 	unflushed  int // bytes of deliveries that count against the link's window
 	taken      int // of those, what Next last returned
@@ -285,7 +286,7 @@ func (s *Session) end(reply Reply) {
 	}
 	s.answer(reply, nil, nil)
 	s.ended = true
-	s.ready.Broadcast()
+	s.rouse()
 	for id := range s.consumers {
 		delete(s.hub.consumers, id)
 	}

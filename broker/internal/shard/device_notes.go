@@ -26,7 +26,7 @@ type deviceNotes struct {
 const MaxSessionBytes = 128 << 20
 
 func sessionBytes(r state.Session) int { return 256 + len(r.ClientID) + len(r.Will) }
-func noteBytes(n state.Note) int       { return 96 + len(n.ClientID) + len(n.Filter) }
+func noteBytes(n state.Note) int       { return 160 + len(n.ClientID) + len(n.Filter) }
 
 func (dn *deviceNotes) checkRoom() *link.Error {
 	if dn.bytes >= MaxSessionBytes {
@@ -91,19 +91,20 @@ func (dn *deviceNotes) dropDurables(clientID string, chosen func(*holder) bool) 
 
 func (dn *deviceNotes) log(s *deviceSession, note state.Note) {
 	note.ClientID = s.ClientID
-	if former, had := s.Notes[note.Subject]; had && former != note || !had && !note.Erase {
+	if former, had := s.Notes[note.Subject]; had && *former != note || !had && !note.Erase {
 		dn.apply(s, note)
 		dn.ledger.Record(note)
 	}
 }
 
 func (dn *deviceNotes) apply(s *deviceSession, note state.Note) {
-	former, had := s.Notes[note.Subject]
+	var former state.Note
+	if had := s.Notes[note.Subject]; had != nil {
+		former = *had
+		dn.bytes -= noteBytes(former)
+	}
 	if s.Apply(note); !note.Erase {
 		dn.bytes += noteBytes(note)
-	}
-	if had {
-		dn.bytes -= noteBytes(former)
 	}
 	if note.Filter == "" {
 		dn.reserve(former.Ref, "")

@@ -59,7 +59,7 @@ func (Retain) record()     {}
 // Client is a session with its notes.
 type Client struct {
 	Session
-	Notes map[Subject]Note
+	Notes map[Subject]*Note // which never change
 }
 
 // Apply makes a note take effect.
@@ -69,15 +69,20 @@ func (c *Client) Apply(note Note) {
 		return
 	}
 	if c.Notes == nil {
-		c.Notes = map[Subject]Note{}
+		c.Notes = map[Subject]*Note{}
 	}
 	note.ClientID = c.ClientID
-	c.Notes[note.Subject] = note
+	c.Notes[note.Subject] = &note
 }
 
 // SortedNotes returns the notes by subject.
 func (c *Client) SortedNotes() []Note {
-	return slices.SortedFunc(maps.Values(c.Notes), func(a, b Note) int { return a.Compare(b.Subject) })
+	notes := make([]Note, 0, len(c.Notes))
+	for _, note := range c.Notes {
+		notes = append(notes, *note)
+	}
+	slices.SortFunc(notes, func(a, b Note) int { return a.Compare(b.Subject) })
+	return notes
 }
 
 func (s *State) applySession(r Session) {

@@ -24,7 +24,7 @@ func TestSessionsAndRetainedTopicsSurviveStorageAndCloning(t *testing.T) {
 	original.Apply(Note{ClientID: "c", Subject: note.Subject, Erase: true})
 	original.Apply(Retain{"a", 4})
 
-	want := map[string]*Client{"c": {session, map[Subject]Note{note.Subject: note}}}
+	want := map[string]*Client{"c": {session, map[Subject]*Note{note.Subject: &note}}}
 	for how, s := range copies {
 		if !reflect.DeepEqual(s.Clients, want) || s.Retained.Len() != 1 || s.Retained.Get("a") != 3 {
 			t.Errorf("%s: the state is %+v", how, s)

@@ -33,7 +33,7 @@ func AppendState(b []byte, s *State) []byte {
 	if s.HandedOver {
 		rest = append(rest, HandOver{})
 	}
-	return AppendRecords(b, s.appendClients(rest))
+	return AppendRecords(slices.Grow(b, int(s.Retained.Bytes())), s.appendClients(rest))
 }
 
 func (h *Holder) appendDetails(records []Record) []Record {

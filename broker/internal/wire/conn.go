@@ -19,9 +19,6 @@ const (
 	waitAfterFault = 3 * time.Second
 )
 
-// keptOutputs is the largest batch that is kept once traffic has thinned out.
-const keptOutputs = 16
-
 // Conn is one client's socket, from the login deadline to the hang-up. It has two
 // goroutines: the protocol's Converse reads, and Pump writes the session's outputs.
 // A panic in either, or in anything else that it starts, ends only this connection.
@@ -108,25 +105,6 @@ func (c *Conn) LiftLoginDeadline() {
 	c.backstop.Stop()
 	c.In.loginBy = time.Time{}
 	c.In.SetIdleTimeout(c.In.timeout)
-}
-
-// Pump starts the goroutine that gives the session's outputs to write, and hangs up
-// after a fatal one. It returns a channel that is closed after the last.
-func (c *Conn) Pump(write func([]session.Output)) <-chan struct{} {
-	s, pumped := c.session.Load(), make(chan struct{})
-	c.pumped = pumped
-	c.Go(func() {
-		defer close(pumped)
-		for batch := s.Next(nil); len(batch) > 0 && c.ctx.Err() == nil; batch = s.Next(batch) {
-			if write(batch); batch[len(batch)-1].Fatal {
-				c.HangUp()
-			}
-			if len(batch) == 1 && cap(batch) > keptOutputs {
-				batch = nil
-			}
-		}
-	})
-	return pumped
 }
 
 // Write writes what fill appends to an empty buffer, and aborts the connection if that fails.

@@ -11,7 +11,11 @@ import (
 // BufferSize is the most that a Reader holds. Anything longer is read through a Budget.
 const BufferSize = 32 << 10
 
-const idleBufferSize = 2 << 10
+// A reader waits with firstBufferSize until its client has said more than that at once, as many never do.
+const (
+	firstBufferSize = 256
+	idleBufferSize  = 2 << 10
+)
 
 type chunk = [BufferSize]byte
 
@@ -33,7 +37,7 @@ type Reader struct {
 
 // NewReader returns a reader that calls beforeWait before each read that may block.
 func NewReader(conn net.Conn, beforeWait func()) *Reader {
-	return &Reader{conn: conn, beforeWait: beforeWait, small: make([]byte, idleBufferSize)}
+	return &Reader{conn: conn, beforeWait: beforeWait, small: make([]byte, firstBufferSize)}
 }
 
 // SetIdleTimeout replaces the connection's read deadline. From now on a read
@@ -68,6 +72,9 @@ func (r *Reader) Fill() error {
 	buffer := r.small
 	large := r.busy || len(r.unread) >= len(r.small)
 	if large {
+		if len(r.small) < idleBufferSize {
+			r.small = make([]byte, idleBufferSize)
+		}
 		if r.borrowed == nil {
 			r.borrowed = chunks.Get().(*chunk)
 		}

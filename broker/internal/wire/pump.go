@@ -1,0 +1,67 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/weirmq/weirmq/broker/internal/session"
+)
+
+const (
+	// keptOutputs is the largest batch that is kept once traffic has thinned out.
+	keptOutputs = 16
+	// A connection is busy after busyBatches in a row that were less than busyInterval apart.
+	busyBatches  = 4
+	busyInterval = 20 * time.Millisecond
+)
+
+// pump writes a session's outputs. Only a busy connection keeps a goroutine
+// for that between batches, since a fleet's stacks would be much of its memory.
+type pump struct {
+	conn    *Conn
+	session *session.Session
+	write   func([]session.Output)
+	done    chan struct{}
+	start   func()
+
+	last   time.Time
+	streak int
+}
+
+// Pump gives the session's outputs to write, on one goroutine at a time, and hangs
+// up after a fatal one. It returns a channel that is closed after the last.
+func (c *Conn) Pump(write func([]session.Output)) <-chan struct{} {
+	p := &pump{conn: c, session: c.session.Load(), write: write, done: make(chan struct{})}
+	c.pumped, p.start = p.done, func() { c.Go(p.run) }
+	p.start()
+	return p.done
+}
+
+func (p *pump) run() {
+	var batch []session.Output
+	resting := false
+	defer func() {
+		if !resting {
+			close(p.done)
+		}
+	}()
+	for {
+		wake := p.start
+		if p.streak >= busyBatches {
+			wake = nil
+		}
+		if batch, resting = p.session.NextOrRest(batch, wake); len(batch) == 0 || p.conn.ctx.Err() != nil {
+			return
+		}
+		now := time.Now()
+		if p.streak++; now.Sub(p.last) > busyInterval {
+			p.streak = 0
+		}
+		p.last = now
+		if p.write(batch); batch[len(batch)-1].Fatal {
+			p.conn.HangUp()
+		}
+		if len(batch) == 1 && cap(batch) > keptOutputs {
+			batch = nil
+		}
+	}
+}
