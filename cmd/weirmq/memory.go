@@ -66,9 +66,11 @@ func planMemory(asked, container int64) memoryPlan {
 
 func (p memoryPlan) tight() bool { return p.container != 0 && 2*p.messages+overhead > p.container }
 
-// collector returns the garbage collector's settings for so many bytes in use.
-func (p memoryPlan) collector(live int64) (percent int, limit int64) {
-	percent = int(max(100, 100*min(leastGarbage, p.messages)/max(live, 4*mebibyte)))
+// collector returns the garbage collector's settings for so many bytes in use, some of them in stacks.
+func (p memoryPlan) collector(live, stacks int64) (percent int, limit int64) {
+	// A connection has about twice its stack in the heap. That stays as it is, so it earns no room for garbage.
+	live = max(live, 4*mebibyte)
+	percent = int(max(25, 100*max(min(leastGarbage, p.messages), live-3*stacks)/live))
 	// What is really in use, as when a huge message passes, cannot be collected
 	// away: a limit below it would only keep the collector running.
 	limit = max(2*p.messages+overhead-codeSize, live+live/4+16*mebibyte)
@@ -114,8 +116,8 @@ func (p memoryPlan) governCollector() (stop func()) {
 	}
 }
 
-func liveBytes() int64 {
+func liveBytes() (live, stacks int64) {
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
 	metrics.Read(samples)
-	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64())
+	return int64(samples[0].Value.Uint64() + samples[1].Value.Uint64()), int64(samples[1].Value.Uint64())
 }

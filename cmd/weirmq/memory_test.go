@@ -22,10 +22,16 @@ func TestMemoryPlan(t *testing.T) {
 		{"more than the container has room for", 256, 320, 2, 256, 256, 1200, true},
 	} {
 		plan := planMemory(tc.asked*mebibyte, tc.container*mebibyte)
-		percent, limit := plan.collector(tc.live * mebibyte)
+		percent, limit := plan.collector(tc.live*mebibyte, 0)
 		if plan.messages != tc.messages*mebibyte || limit != tc.limit*mebibyte || percent != tc.percent || plan.tight() != tc.tight {
 			t.Errorf("%s: %d MiB for messages, limit %d MiB, GC percent %d, tight %v", tc.name, plan.messages>>20, limit>>20, percent, plan.tight())
 		}
+	}
+}
+
+func TestConnectionsEarnNoGarbage(t *testing.T) {
+	if percent, _ := planMemory(0, 0).collector(400*mebibyte, 80*mebibyte); percent != 40 {
+		t.Errorf("the GC percent is %d, want 40", percent)
 	}
 }
 

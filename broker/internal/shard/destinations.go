@@ -143,7 +143,9 @@ func (ds *destinations) remove(d *destination) {
 		ds.attachments.detach(a)
 	}
 	for _, h := range d.subscribers.Members() {
-		delete(h.topics, d)
+		if delete(h.topics, d); len(h.topics) == 0 {
+			h.topics, h.lastTopic = nil, nil
+		}
 	}
 	if d.owner != nil {
 		delete(d.owner.temporary, d.name.String())

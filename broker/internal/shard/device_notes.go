@@ -49,7 +49,7 @@ func (dn *deviceNotes) restore(client *state.Client) *deviceSession {
 	dn.bytes += sessionBytes(s.Session)
 	for _, note := range client.SortedNotes() {
 		dn.apply(s, note)
-		if h := dn.holdings.byID[note.Ref.Holder]; h != nil && h.Kind == state.Durable && !h.wide {
+		if h := dn.holdings.byID[note.Ref.Holder]; h != nil && h.Kind == state.Durable && !h.wide && h.depth() > 0 {
 			_, _ = dn.destinations.ensurePassing(h.Destination) // at the limit, it waits for its next use
 		}
 	}

@@ -25,6 +25,12 @@ func (h *holder) isOfDevice() bool {
 	return ok && h.Kind == state.Durable
 }
 
+// servesDevice reports whether a subscription is an MQTT client's, of whatever kind.
+func (h *holder) servesDevice() bool {
+	c := h.consumer()
+	return c != nil && c.conn.Device != nil || h.sessions > 0
+}
+
 // spurns reports whether a session's subscription has no use for a message: at QoS 0
 // nothing collects while the client is away, and a leading wildcard brings no advisories.
 func (h *holder) spurns(topic segment.Destination) bool {

@@ -131,6 +131,14 @@ func TestAFleetsTopicsCostNothingButTheirRetainedMessages(t *testing.T) {
 		}
 		w.run(3 * time.Minute)
 		w.equal("destinations", len(w.shard.Figures().Destinations), 1)
+		held.ackAll()
+		for range 2 {
+			w.run(3 * time.Minute)
+			w.equal("destinations", len(w.shard.Figures().Destinations), 0)
+			w.connect().send("topic://fleet.7.state", "order")
+			held.expect("order")
+			held.ackAll()
+		}
 
 		w.crashAll()
 		w.run(time.Minute)

@@ -21,16 +21,28 @@ type passing struct {
 
 // Idle passing topics stay for a while, so that operators see them and the next message finds them.
 const (
-	idlePassingTopics = 4096
+	idlePassingTopics = 2048
 	passingTime       = time.Minute
 )
 
 // ensureFor is ensure on behalf of a connection.
 func (ds *destinations) ensureFor(conn *connection, name segment.Destination) (*destination, *link.Error) {
-	if conn.Device != nil && name.Kind == segment.Topic && !dispatch.IsPattern(name.Name) {
+	if name.Kind == segment.Topic && !dispatch.IsPattern(name.Name) && (conn.Device != nil || ds.directory.isNamedByDevice(name)) {
 		return ds.ensurePassing(name)
 	}
 	return ds.ensure(name)
+}
+
+// isNamedByDevice reports whether a missing topic has an MQTT subscription without a wildcard, and so has only been swept away.
+func (dir *directory) isNamedByDevice(topic segment.Destination) bool {
+	return topic.Kind == segment.Topic && dir.byName[topic] == nil &&
+		slices.ContainsFunc(dir.topicPatterns.Find(topic), func(h *holder) bool { return !h.wide && h.servesDevice() })
+}
+
+// canPass reports whether nothing would be missed of a passing topic. Devices' subscriptions join it again when it comes back.
+func (d *destination) canPass() bool {
+	return d.holder.depth()+d.holder.arrivingCount+d.producers == 0 && d.history.Size() == 0 &&
+		!slices.ContainsFunc(d.subscribers.Members(), func(h *holder) bool { return !h.wide && (!h.servesDevice() || h.depth()+h.arrivingCount > 0) })
 }
 
 // ensurePassing may remove other topics, so no plan must be open.
@@ -61,7 +73,7 @@ func (ds *destinations) sweepPassing(idle time.Duration) {
 	p.topics = slices.DeleteFunc(p.topics, func(d *destination) bool {
 		switch {
 		case d.holder.dropped || slices.Contains(ds.config.Destinations, d.name):
-		case !d.isIdle() || d.history.Size() > 0:
+		case !d.canPass():
 			p.kept++
 			return false
 		case ds.now.Sub(d.lastUsed) < idle:
