@@ -3,6 +3,7 @@ module github.com/weirmq/weirmq
 go 1.26.0
 
 require (
+	github.com/Azure/go-amqp v1.7.0
 	github.com/KimMachineGun/automemlimit v1.0.2
 	github.com/RoaringBitmap/roaring/v2 v2.30.0
 	github.com/agnivade/levenshtein v1.2.2

@@ -149,6 +149,9 @@ func (c *connection) read() error {
 				c.assembly.Close() // others must not wait for this client's flow control
 				c.session.AwaitRoom()
 			}
+			if c.session.Closed() {
+				return nil // the broker's reason is among the outputs
+			}
 		}
 		if partial > 0 {
 			c.session.Flush() // the wait for memory may be long

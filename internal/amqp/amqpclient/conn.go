@@ -93,7 +93,7 @@ func (c *Conn) Flush() error {
 	if len(c.out) == 0 {
 		return nil
 	}
-	_, err := c.Conn.Write(c.out)
+	_, err := c.Write(c.out)
 	c.out = c.out[:0]
 	return err
 }

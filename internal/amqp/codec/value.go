@@ -17,6 +17,9 @@ import (
 // MaxNesting is how deep lists, maps, arrays and described values may lie in each other.
 const MaxNesting = 100
 
+// maxSymbols bounds a list of capabilities or the like, which takes many times its size once it is read.
+const maxSymbols = 256
+
 // Type is the type of a value, whichever of its encodings it has.
 type Type uint8
 
@@ -314,6 +317,9 @@ func (v Value) symbols() (names []string, ok bool) {
 		return nil, len(elements) <= 1 && v.Type() >= List
 	}
 	for rest := elements[1:]; len(rest) > 0; {
+		if len(names) == maxSymbols {
+			return nil, false
+		}
 		var name []byte
 		name, rest, _ = cutData(elements[0], rest)
 		names = append(names, string(name))
