@@ -24,7 +24,7 @@ const (
 const brokerXML = `<broker>
 	<destinationPolicy><policyMap><policyEntries>
 		<policyEntry queue="plain" expireMessagesPeriod="300"/>
-		<policyEntry queue="small" memoryLimit="64kb" expireMessagesPeriod="300"/>
+		<policyEntry queue="small" memoryLimit="%s" expireMessagesPeriod="300"/>
 		<policyEntry queue="ranked" prioritizedMessages="true" expireMessagesPeriod="300"/>
 		<policyEntry topic="news" expireMessagesPeriod="300"/>
 	</policyEntries></policyMap></destinationPolicy>

@@ -25,6 +25,8 @@ type bucket struct {
 	flaky   bool          // some requests fail: before they take effect, after, or with the effect still to come
 
 	head    journal.Head
+	owners  map[uint64]string // by epoch
+	swapped func(before journal.Head)
 	crashed uint64 // the last epoch that ended without a hand-over
 }
 
@@ -33,8 +35,10 @@ func (b *bucket) watchHead() {
 	if head.Epoch != b.head.Epoch && !b.head.Released {
 		b.crashed = b.head.Epoch
 	}
-	b.head = head
-	b.note("head has epoch %d of %s; released: %t, challenged: %t", head.Epoch, head.Owner, head.Released, head.Challenge != "")
+	before := b.head
+	b.head, b.owners[head.Epoch] = head, head.Owner
+	b.note("head has epoch %d of %s, standby %v; released: %t, challenged: %t", head.Epoch, head.Owner, head.Standby, head.Released, head.Challenge != "")
+	b.swapped(before)
 }
 
 func (b *bucket) size() (bytes int64) {
@@ -75,7 +79,7 @@ func request[T any](ctx context.Context, v bucketView, kind objstore.OpKind, key
 		way, luck := between(random, 0, v.slowest), random.IntN(100)
 		switch {
 		case v.from.isDead() || ctx.Err() != nil:
-		case v.from.storeOutages > 0 || v.flaky && luck < 2:
+		case v.from.storeFails[kind] > 0 || v.flaky && luck < 2:
 			fail(answer[T]{})
 		case v.flaky && luck < 4:
 			arrive(way, fail)
@@ -118,8 +122,12 @@ func (v bucketView) Swap(ctx context.Context, key string, data []byte, version s
 }
 
 func (v bucketView) write(ctx context.Context, kind objstore.OpKind, key string, data []byte, call func(context.Context) (string, error)) (string, error) {
+	if strings.Contains(key, "/log/") {
+		v.from.putting.Store(key, true)
+	}
 	return request(ctx, v, kind, key, fmt.Sprintf(", %d bytes", len(data)), func(ctx context.Context) (string, error) {
 		version, err := call(ctx)
+		v.from.putting.Delete(key)
 		switch {
 		case err != nil || !strings.HasPrefix(key, "shards/"):
 		case strings.HasSuffix(key, "/head"):

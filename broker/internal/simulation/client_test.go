@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing/synctest"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
@@ -170,7 +171,7 @@ func (a *applications) answered(c *client, w *work, err error) {
 	a.note("%s hears of %s: %v", c.name, w.name, err)
 	switch {
 	case err == nil:
-		w.state = confirmed
+		w.state, w.answered = confirmed, time.Now()
 	case isRefusal(err, link.Unavailable): // the connection is ending
 		return
 	default:

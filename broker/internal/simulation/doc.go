@@ -7,5 +7,5 @@
 //
 // A seed replays exactly, so a failure can be looked at again:
 //
-//	go test ./broker/internal/simulation -run TestPromisesHold -from 17 -seeds 1 -history
+//	go test ./broker/internal/simulation -run TestPromisesHold/standby -from 17 -seeds 1 -history
 package simulation

@@ -7,6 +7,7 @@ import (
 	"net"
 	"net/netip"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -14,10 +15,8 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/objstore"
 )
-
-// shardMemory is small enough for backlogs to be paged.
-const shardMemory = 512 << 10
 
 // instance is one broker process. A machine runs one after another, at the same address.
 type instance struct {
@@ -28,28 +27,34 @@ type instance struct {
 	hub           *session.Hub
 	listener      *listener
 
-	stopping     bool
-	dead         atomic.Bool
-	freezes      int
-	storeOutages int
+	stopping   bool
+	dead       atomic.Bool
+	freezes    int
+	storeFails map[objstore.OpKind]int
+	putting    sync.Map // the keys of segments that have not landed
 	// troubledUntil is when the last fault ends that may make an owner give the instance up while it lives.
 	troubledUntil time.Time
+	// impairedUntil is that without the faults which strike all alike.
+	impairedUntil time.Time
 	epoch         atomic.Uint64 // of its latest link
 }
 
 func (w *world) launch(machine int) {
-	w.launched++
-	in := &instance{world: w, machine: machine, name: fmt.Sprintf("%c%d", 'a'+machine, w.launched), address: fmt.Sprintf("192.0.2.%d:61617", 1+machine)}
+	in := &instance{world: w, machine: machine, storeFails: map[objstore.OpKind]int{}, name: fmt.Sprintf("%c%d", 'a'+machine, 1+len(w.everybody)), address: fmt.Sprintf("192.0.2.%d:61617", 1+machine)}
 	in.hub = session.NewHub(session.Options{Instance: in.name, Config: func() *config.Config { return w.config }, Memory: 1 << 30})
 	in.listener = w.network.listen(in)
 	if former := w.machines[machine]; former != nil {
-		in.troubledUntil = former.troubledUntil
+		in.troubledUntil, in.impairedUntil, in.storeFails = former.troubledUntil, former.impairedUntil, former.storeFails
+		if w.defeat.launched != nil {
+			w.defeat.launched(w, former, in)
+		}
 	}
-	w.machines[machine] = in
+	w.machines[machine], w.everybody[in.name] = in, in
 	w.note("%s starts", in.name)
 	options := cluster.Options{
-		Store: bucketView{w.bucket, in}, Instance: in.name, Listener: in.listener, Config: w.config, Memory: shardMemory,
+		Store: bucketView{w.bucket, in}, Instance: in.name, Listener: in.listener, Config: w.config, Memory: w.memory,
 		CommitInterval: w.commitInterval, Sessions: in, Features: link.AllFeatures, Logger: slog.New(logbook{in}),
+		Confirm: w.confirm, Zone: []string{"east", "east", "west"}[machine], StandbyInterval: standbyInterval, StandbyWait: standbyWait,
 		Dial: func(ctx context.Context, _, address string) (net.Conn, error) {
 			return w.network.dial(ctx, in, address)
 		},
@@ -63,6 +68,13 @@ func (w *world) launch(machine int) {
 
 func (in *instance) isFrozen() bool { return in.freezes > 0 }
 func (in *instance) isDead() bool   { return in.dead.Load() }
+
+func (in *instance) putsUnderWay() bool {
+	for range in.putting.Range {
+		return true
+	}
+	return false
+}
 
 // serves reports whether clients can talk to the instance.
 func (in *instance) serves() bool { return !in.isDead() && !in.isFrozen() && !in.stopping }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -20,6 +21,7 @@ const (
 	unmarked   rule = "repeated without a mark"
 	miscounted rule = "miscounted"
 	doubled    rule = "consumed twice"
+	torn       rule = "torn"
 	disordered rule = "out of order"
 	overfed    rule = "over the prefetch"
 	stuck      rule = "stuck"
@@ -46,6 +48,10 @@ type model struct {
 	works       []*work
 	subscribers []*reader // that are not durable
 	violations  []violation
+
+	tailAtRisk    bool // owner and standby were taken together
+	announcements []string
+	missing       int // confirmed messages that went with the tail
 }
 
 type message struct {
@@ -57,6 +63,7 @@ type message struct {
 	persistent   bool
 	expiration   int64
 	body         []byte
+	found        bool // in the queue for a tail that was passed over
 	entries      []*entry
 }
 
@@ -93,7 +100,9 @@ type work struct {
 	instance *instance
 	epoch    uint64 // to which that was last linked
 	asked    time.Time
-	state    state
+	answered time.Time
+	state    standing
+	promised bool // it was confirmed when a blow took owner and standby
 
 	transacted, rejects, repeated bool
 	branch                        *branch // if it has two phases
@@ -102,10 +111,10 @@ type work struct {
 	repeatable                    *segment.Message // by a client that fails over
 }
 
-type state int
+type standing int
 
 const (
-	inDoubt state = iota
+	inDoubt standing = iota
 	confirmed
 	failed
 )
@@ -161,8 +170,9 @@ func (m *model) mayVanish(e *entry) bool {
 func (m *model) crashedSince(w *work) bool { return m.bucket.crashed >= max(1, w.epoch) }
 
 // mayBeSentTwice reports whether a client has repeated a send that no log keeps, and a crashed owner may have delivered.
+// A tail that is lost also takes with it the memory of what an instance sends again.
 func (m *model) mayBeSentTwice(sent *message) bool {
-	return sent.to == live && sent.work.repeated && m.crashedSince(sent.work)
+	return sent.to == live && sent.work.repeated && m.crashedSince(sent.work) || m.tailAtRisk && !sent.work.promised
 }
 
 // find returns the entry that a delivery is of, or nil if there should be none.
@@ -184,8 +194,13 @@ func (m *model) find(o session.Output, place string, subscriber *reader) *entry 
 // receive judges a delivery as it reaches a client.
 func (m *model) receive(r *reader, o session.Output) {
 	m.note("%s gets message %s with count %d", r.name, o.Message.CorrelationID, o.Deliveries)
-	if r.place == deadLetters {
+	switch r.place {
+	case deadLetters:
 		m.receiveDeadLetter(o)
+		return
+	case state.LostAndFound:
+		id, _ := strconv.Atoi(o.Message.CorrelationID)
+		m.messages[id].found = true
 		return
 	}
 	e := m.find(o, r.place, r)
@@ -230,7 +245,7 @@ func (m *model) checkRepeat(before, d *delivery) {
 		return
 	}
 	m.checkMark(before, d)
-	if d.mayBeStale() || before.mayBeStale() {
+	if m.tailAtRisk || d.mayBeStale() || before.mayBeStale() {
 		return // what transactions make of it is left to the audit
 	}
 	r := before.reader

@@ -49,14 +49,20 @@ func (n *network) dial(ctx context.Context, from *instance, address string) (net
 		case from.isDead() || to == nil || to.isClosed() || n.rejecting[way] > 0:
 			answers <- answer[net.Conn]{err: &net.OpError{Op: "dial", Net: "tcp", Err: syscall.ECONNREFUSED}}
 		default:
-			ours, theirs := n.newSocket(from, to.owner), n.newSocket(to.owner, from)
-			ours.other, theirs.other = theirs, ours
-			n.sockets = append(n.sockets, ours)
+			ours, theirs := n.join(from, to.owner)
 			n.soon(theirs.name+" accepts", to.owner.isFrozen, func() { to.offer(theirs) })
 			answers <- answer[net.Conn]{value: ours}
 		}
 	})
 	return await(ctx, answers)
+}
+
+func (n *network) join(from, to *instance) (ours, theirs *socket) {
+	name := fmt.Sprintf("the link from %s to %s of %v", from.name, to.name, time.Since(n.began))
+	ours = &socket{network: n, name: name, owner: from, readable: make(chan struct{}, 1)}
+	theirs = &socket{network: n, name: name + " back", owner: to, readable: make(chan struct{}, 1), other: ours}
+	ours.other, n.sockets = theirs, append(n.sockets, ours)
+	return ours, theirs
 }
 
 // reset breaks the links on a route, and loses what is under way on them.
@@ -102,6 +108,9 @@ func (n *network) listen(in *instance) *listener {
 }
 
 func (l *listener) offer(s *socket) {
+	if w := l.owner.world; w.defeat.shipped != nil {
+		s = w.tapped(s)
+	}
 	select {
 	case l.calls <- s:
 	case <-l.closed:
@@ -151,11 +160,6 @@ type packet struct {
 	written time.Time
 	data    []byte
 	err     error
-}
-
-func (n *network) newSocket(owner, to *instance) *socket {
-	name := fmt.Sprintf("%s to %s of %v", owner.name, to.name, time.Since(n.began))
-	return &socket{network: n, name: name, owner: owner, readable: make(chan struct{}, 1)}
 }
 
 func (s *socket) route() route { return routeBetween(s.owner.address, s.other.owner.address) }

@@ -1,7 +1,7 @@
 package simulation
 
 import (
-	"context"
+	"fmt"
 	"math"
 	"os"
 	"path/filepath"
@@ -10,32 +10,46 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/session"
 )
 
 const (
-	steps = 700
+	steps     = 700
+	unlimited = math.MaxInt16 // as a prefetch
 	// settling covers a takeover, the grace for a lost instance, and a round of checkpoint, collection and compaction.
 	settling = 15 * time.Second
 )
 
 // plan says which run to make.
 type plan struct {
-	seed      uint64
+	seed    uint64
+	confirm cluster.Confirm
+	script  script
+	defeat  defeat
+	// cramped has backlogs paged out and read back all the time. That hurries the bucket, and leaves a standby little to do.
+	cramped   bool
 	recording bool
 }
+
+type script func(*applications)
 
 // outcome is what came of a run.
 type outcome struct {
 	violations []violation
 	history    []line
+	missing    int
 }
 
 func simulate(t *testing.T, p plan) (result outcome) {
 	t.Helper()
+	limit := "64mb"
+	if p.cramped {
+		limit = "64kb"
+	}
 	path := filepath.Join(t.TempDir(), "activemq.xml")
-	if err := os.WriteFile(path, []byte(brokerXML), 0o600); err != nil {
+	if err := os.WriteFile(path, fmt.Appendf(nil, brokerXML, limit), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	settings, report, err := config.Load(path, config.Options{})
@@ -43,10 +57,12 @@ func simulate(t *testing.T, p plan) (result outcome) {
 		t.Fatalf("loading the configuration: %v %v", err, report)
 	}
 	synctest.Test(t, func(*testing.T) {
-		a := &applications{model: &model{world: newWorld(newScheduler(p.seed, p.recording), settings)}}
+		a := &applications{model: &model{world: newWorld(p, settings)}}
 		a.start()
-		a.play()
-		result = outcome{a.violations, a.history}
+		a.pass(recovery)
+		a.drain(news) // makes the durable subscription
+		p.script(a)
+		result = outcome{a.violations, a.history, a.missing}
 		for _, c := range a.clients {
 			c.giveUp()
 		}
@@ -55,9 +71,9 @@ func simulate(t *testing.T, p plan) (result outcome) {
 	return result
 }
 
-func (a *applications) play() {
-	a.pass(recovery)
-	a.drain(news) // makes the durable subscription
+// atRandom is the script in which anything may happen.
+func atRandom(a *applications) {
+	a.bucket.flaky = a.random.IntN(2) == 0
 	for step := 0; step < steps && len(a.violations) == 0; step++ {
 		switch n := a.random.IntN(200); {
 		case n < 135:
@@ -84,10 +100,7 @@ func (a *applications) pass(d time.Duration) {
 		a.run(min(d, time.Second/2))
 		a.observe()
 	}
-	for _, text := range a.loggedErrors {
-		a.expect(false, alarmed, "%s", text)
-	}
-	a.loggedErrors = nil
+	a.checkLog()
 }
 
 // settle waits for the faults to heal, and then wants everything done that can be.
@@ -101,7 +114,9 @@ func (a *applications) settle() {
 			a.sync(c)
 		}
 	}
-	a.pass(settling)
+	if a.pass(settling); a.confirm == cluster.ByStandby {
+		a.pass(standbyWait)
+	}
 	a.checkProgress()
 	a.bucket.flaky = flaky
 }
@@ -114,6 +129,16 @@ func (a *applications) finish() {
 		a.failOver(a.failingOver[0])
 	}
 	a.settle()
+	a.drainAll()
+	a.audit()
+
+	a.pass(2 * settling)
+	used, stored := askOwner(a, (*cluster.Node).Figures).MemoryUsed, a.bucket.size()
+	a.expect(used == 0, leaked, "%d bytes of memory are in use with no message left", used)
+	a.expect(stored < a.written/20+16<<10, leaked, "the store keeps %d of %d bytes with no message left", stored, a.written)
+}
+
+func (a *applications) drainAll() {
 	for _, c := range slices.Clone(a.clients) {
 		a.hangUp(c)
 	}
@@ -125,18 +150,6 @@ func (a *applications) finish() {
 	for _, place := range slices.Concat(queues, []string{news, deadLetters}) {
 		a.drain(place)
 	}
-	a.audit()
-
-	a.pass(2 * settling)
-	memory := make(chan int64, 1)
-	go func() {
-		figures, _ := a.named(a.bucket.head.Owner).node.Figures(context.Background())
-		memory <- figures.MemoryUsed
-	}()
-	a.pass(time.Second)
-	used, stored := <-memory, a.bucket.size()
-	a.expect(used == 0, leaked, "%d bytes of memory are in use with no message left", used)
-	a.expect(stored < a.written/20+16<<10, leaked, "the store keeps %d of %d bytes with no message left", stored, a.written)
 }
 
 func (a *applications) drain(place string) {
@@ -144,7 +157,7 @@ func (a *applications) drain(place string) {
 	if a.pass(3 * time.Second); !a.expect(c.admitted, stuck, "%s cannot log in", c.name) {
 		return
 	}
-	r := a.subscribe(c, &reader{place: place, prefetch: math.MaxInt16})
+	r := a.subscribe(c, &reader{place: place, prefetch: unlimited})
 	a.pass(5 * time.Second)
 	a.expect(r.subscribed, stuck, "%s cannot subscribe", r.name)
 	a.checkDrainOrder(r)

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/weirmq/weirmq/broker/internal/cluster"
 )
 
 var (
@@ -22,20 +24,35 @@ func forSeeds(t *testing.T, test func(*testing.T, uint64)) {
 }
 
 func TestPromisesHold(t *testing.T) {
-	forSeeds(t, func(t *testing.T, seed uint64) {
-		result := simulate(t, plan{seed: seed, recording: *showHistory})
-		for _, l := range result.history {
-			fmt.Println(l)
-		}
-		for _, v := range result.violations[:min(3, len(result.violations))] {
-			t.Error(v)
-		}
-	})
+	forModes(t, func(t *testing.T, p plan) { wantNoViolation(t, p) })
+}
+
+func forModes(t *testing.T, test func(*testing.T, plan)) {
+	for _, confirm := range []cluster.Confirm{cluster.ByStore, cluster.ByStandby} {
+		t.Run(string(confirm), func(t *testing.T) {
+			forSeeds(t, func(t *testing.T, seed uint64) {
+				test(t, plan{seed: seed, confirm: confirm, script: atRandom, cramped: seed%2 == 1 || confirm == cluster.ByStore && seed%4 != 0})
+			})
+		})
+	}
+}
+
+func wantNoViolation(t *testing.T, p plan) outcome {
+	t.Helper()
+	p.recording = *showHistory
+	result := simulate(t, p)
+	for _, l := range result.history {
+		fmt.Println(l)
+	}
+	for _, v := range result.violations[:min(3, len(result.violations))] {
+		t.Errorf("seed %d: %v", p.seed, v)
+	}
+	return result
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	forSeeds(t, func(t *testing.T, seed uint64) {
-		first, second := historyOf(t, seed), historyOf(t, seed)
+	forModes(t, func(t *testing.T, p plan) {
+		first, second := historyOf(t, p), historyOf(t, p)
 		if len(first) < steps {
 			t.Fatalf("the history has only %d lines", len(first))
 		}
@@ -50,8 +67,9 @@ func TestASeedReplaysExactly(t *testing.T) {
 }
 
 // historyOf sorts the lines of each nanosecond, which goroutines that do not touch each other write in any order.
-func historyOf(t *testing.T, seed uint64) []line {
-	history := simulate(t, plan{seed: seed, recording: true}).history
+func historyOf(t *testing.T, p plan) []line {
+	p.recording = true
+	history := simulate(t, p).history
 	slices.SortFunc(history, func(a, b line) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.text, b.text)) })
 	return history
 }

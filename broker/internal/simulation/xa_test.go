@@ -62,7 +62,7 @@ func (a *applications) decided(b *branch, err error) {
 	case unknown && !b.prepared && !a.isCalm(): // the prepare may yet arrive
 		return
 	case unknown:
-		a.expect(!b.prepared || b.asks > 1, lost, "%s was prepared, and is unknown", b.name)
+		a.expect(!b.prepared || b.asks > 1 || a.tailAtRisk, lost, "%s was prepared, and is unknown", b.name)
 	default:
 		a.expect(err == nil, refused, "%s cannot be decided: %v", b.name, err)
 	}
