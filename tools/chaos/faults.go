@@ -15,21 +15,29 @@ import (
 type faultKind struct {
 	name   string
 	inject func(*instance)
-	// takesNobody says that all instances may have it at once, and a standby still take over in time.
-	takesNobody bool
+	harms  harm
 }
+
+// harm is what a fault takes away.
+type harm int
+
+const (
+	theInstance harm = iota // or as good as: it could not take over in time
+	linksToIt
+	storeRequests // which fail quickly
+)
 
 var faultKinds = []faultKind{
 	{name: "kill -9", inject: (*instance).kill},
 	{name: "SIGTERM", inject: (*instance).terminate},
 	{name: "SIGSTOP", inject: (*instance).freeze},
-	{name: "links cut", inject: func(in *instance) { in.links.Cut() }},
-	{name: "links refused", inject: func(in *instance) { in.links.Refuse() }},
-	{name: "links stalled", inject: func(in *instance) { in.links.Stall() }},
-	{name: "store errors", inject: storeFault(storeproxy.Faults{FailBefore: 0.15, FailAfter: 0.15}), takesNobody: true},
+	{name: "links cut", inject: func(in *instance) { in.links.Cut() }, harms: linksToIt},
+	{name: "links refused", inject: func(in *instance) { in.links.Refuse() }, harms: linksToIt},
+	{name: "links stalled", inject: func(in *instance) { in.links.Stall() }, harms: linksToIt},
+	{name: "store errors", inject: storeFault(storeproxy.Faults{FailBefore: 0.15, FailAfter: 0.15}), harms: storeRequests},
 	// The slow PUTs outlast a takeover, and so land in an epoch that is over.
 	{name: "store delays", inject: storeFault(storeproxy.Faults{Latency: 150 * time.Millisecond, SlowPutEvery: 4, SlowPut: 4 * time.Second})},
-	{name: "store outage", inject: storeFault(storeproxy.Faults{Blackout: true}), takesNobody: true},
+	{name: "store outage", inject: storeFault(storeproxy.Faults{Blackout: true}), harms: storeRequests},
 }
 
 func storeFault(f storeproxy.Faults) func(*instance) {

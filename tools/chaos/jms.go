@@ -50,11 +50,11 @@ func castJMS(ctx context.Context, l *load) error {
 		role{from: in, to: each(branches)},
 		role{from: out, durable: true},
 		role{to: each(groups)},
-		role{from: groups},
+		role{from: groups, idle: true}, // either may get all the groups for a while
 		role{to: each(scheduled)},
 		role{from: scheduled})
 	l.add(j.player(jmsStyle{xa: true}), role{from: branches, to: each(out)})
-	l.add(j.player(jmsStyle{fickle: true}), role{from: plain}, role{from: groups})
+	l.add(j.player(jmsStyle{fickle: true}), role{from: plain}, role{from: groups, idle: true})
 	l.add(playSTOMP, role{from: resent})
 	return nil
 }

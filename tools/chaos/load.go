@@ -173,19 +173,29 @@ func (l *load) finish(ctx context.Context, giveUp time.Duration) (report audit.R
 	}
 }
 
-// pause returns the longest time that any client went without a confirmation or
-// a delivery, among the waits that overlap a period.
-func (l *load) pause(from, to time.Time) (longest time.Duration) {
+// wait is a time that a client went without a confirmation or a delivery.
+type wait struct {
+	client *client
+	from   time.Time
+	length time.Duration
+}
+
+// longestWait looks at the waits that overlap a period.
+func (l *load) longestWait(from, to time.Time) (longest wait) {
 	l.record(func() {
 		for _, c := range l.clients {
 			first, _ := slices.BinarySearchFunc(c.progress, from, time.Time.Compare)
 			for i := max(first, 1); i < len(c.progress) && c.progress[i-1].Before(to); i++ {
-				longest = max(longest, c.progress[i].Sub(c.progress[i-1]))
+				if length := c.progress[i].Sub(c.progress[i-1]).Round(time.Millisecond); length > longest.length && !c.idle {
+					longest = wait{c, c.progress[i-1], length}
+				}
 			}
 		}
 	})
-	return longest.Round(time.Millisecond)
+	return longest
 }
+
+func (l *load) pause(from, to time.Time) time.Duration { return l.longestWait(from, to).length }
 
 // disconnects returns how many connections ended after their login.
 func (l *load) disconnects() (total int) {

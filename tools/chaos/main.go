@@ -40,6 +40,7 @@ type cli struct {
 type setup struct {
 	Binary  string `type:"existingfile" placeholder:"FILE" help:"The weirmq to run (default: built from this clone)."`
 	Rate    int    `default:"50" help:"Sends or transactions a second, for each client."`
+	Keep    bool   `help:"Keep the logs and the bucket even if all goes well."`
 	Confirm string `default:"store" enum:"store,standby" help:"The instances' --confirm: ${enum}. With standby, a round of faults harms one instance, and the next waits for a new standby."`
 }
 
@@ -64,6 +65,8 @@ func (s *setup) inLab(ctx context.Context, experiment func(lab) error) (err erro
 	defer func() {
 		if err != nil && ctx.Err() == nil {
 			err = fmt.Errorf("%w\nthe logs and the bucket are in %s", err, l.dir)
+		} else if s.Keep {
+			fmt.Println("The logs and the bucket are in", l.dir)
 		} else {
 			err = errors.Join(err, os.RemoveAll(l.dir))
 		}

@@ -21,6 +21,8 @@ const (
 	// After most rounds the next begins while clients are still finding their way back.
 	fullRecoveryEvery = 4
 	calmBetweenRounds = 300 * time.Millisecond
+	// clock matches the times in the brokers' logs.
+	clock = "15:04:05.000"
 )
 
 type runCommand struct {
@@ -63,7 +65,7 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 	}
 	marks := []time.Time{time.Now()}
 	for i, faults := range rounds {
-		fmt.Fprintf(out, "%s round %d of %d: %v\n", marks[i].Format("15:04:05.000"), i+1, len(rounds), faults)
+		fmt.Fprintf(out, "%s round %d of %d: %v\n", marks[i].Format(clock), i+1, len(rounds), faults)
 		if err := c.suffer(ctx, faults, l.standby); err != nil {
 			return err
 		}
@@ -93,6 +95,9 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 		r.Seed, r.Faults, time.Since(marks[0]).Round(time.Second), epoch-1, traffic.disconnects())
 	fmt.Fprintf(out, "A round's longest pause of any client, the faults' own time included: median %v, worst %v.\n",
 		pauses[len(pauses)/2], pauses[len(pauses)-1])
+	if worst := traffic.longestWait(marks[0], marks[len(rounds)]); worst.client != nil {
+		fmt.Fprintf(out, "It was %v that waited so long, from %s.\n", worst.client, worst.from.Format(clock))
+	}
 	return printVerdict(out, report)
 }
 

@@ -8,16 +8,19 @@ import (
 	"slices"
 )
 
-// isolate makes each round harm one instance only: the owner, the standby or the third, as
-// they were when it began. Only a store that fails quickly still fails for all.
+// isolate makes each round take one instance at most: the owner, the standby or the third, as they were when it began.
+// Meanwhile the store may fail for all, and so may the links, which all lead to the owner.
 func isolate(rounds []round) {
 	victims := []target{theOwner, theStandby, theOwner, theThird, theOwner, theStandby, theOwner}
 	for i, faults := range rounds {
 		for j, f := range faults {
-			if !f.takesNobody || f.target == theOwner {
-				faults[j].target = victims[i%len(victims)]
-			} else {
+			switch {
+			case f.harms == linksToIt:
+				faults[j].target = theOwner
+			case f.harms == storeRequests && f.target != theOwner:
 				faults[j].target = everyPlace
+			default:
+				faults[j].target = victims[i%len(victims)]
 			}
 		}
 	}

@@ -19,7 +19,7 @@ func TestARoundWithAStandbyHasOneVictim(t *testing.T) {
 	for _, r := range rounds {
 		victims := map[target]bool{}
 		for _, f := range r {
-			if hit[f.target] = true; f.target != everyPlace || !f.takesNobody {
+			if hit[f.target] = true; f.harms == theInstance || f.harms == storeRequests && f.target != everyPlace {
 				victims[f.target] = true
 			}
 		}
