@@ -22,7 +22,7 @@ func (b *Broker) prepareHTTP() error {
 	}
 	api, err := httpapi.New(httpapi.Options{
 		Version: Version(), Config: b.settings.Load, Ready: b.Ready, Origins: origins,
-		Hub: b.hub, Node: b.node, Telemetry: b.telemetry, Store: b.store,
+		Hub: b.hub, Node: b.node, Network: b.network, Telemetry: b.telemetry, Store: b.store,
 		WebSockets: slices.DeleteFunc(protocolsNamed("all"), func(p *wire.Protocol) bool { return p.Subprotocols == nil }),
 	})
 	if err != nil {

@@ -99,7 +99,22 @@ func (f *apiFlags) open(ctx context.Context, method, path string, parameters url
 	if response.StatusCode == http.StatusUnauthorized {
 		refusal.Error += "; give --user and --password"
 	}
-	return nil, errors.New(refusal.Error)
+	return nil, &apiRefusal{response.StatusCode, refusal.Error}
+}
+
+// apiRefusal is an error that the API has answered with.
+type apiRefusal struct {
+	status int
+	text   string
+}
+
+func (r *apiRefusal) Error() string { return r.text }
+
+func statusOf(err error) int {
+	if refusal, ok := errors.AsType[*apiRefusal](err); ok {
+		return refusal.status
+	}
+	return 0
 }
 
 // call is open for an answer in JSON, which it also returns as it came.

@@ -62,7 +62,7 @@ func TestServeSaysWhyItCannotStart(t *testing.T) {
 
 func TestCheck(t *testing.T) {
 	file := writeFile(t, "activemq.xml", "\uFEFF<broker>\r\n<persistenceAdapter><kahaDB/></persistenceAdapter>\r\n"+
-		`<networkConnectors><networkConnector uri="static:(tcp://b:61616)"/></networkConnectors></broker>`)
+		`<networkConnectors><networkConnector uri="multicast://default"/></networkConnectors></broker>`)
 	out, errs := run(t, exitFailed, "", "check", file)
 	contains(t, out, file+":2: ignored", file+":3: refused networkConnector", "1 refused")
 	contains(t, errs, "--ignore")

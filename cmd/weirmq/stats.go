@@ -18,7 +18,7 @@ type operatorCommands struct {
 
 	Stats         statsCommand         `cmd:"" help:"Show the cluster's totals and its destinations."`
 	Consumers     consumersCommand     `cmd:"" help:"List consumers."`
-	Routes        routesCommand        `cmd:"" help:"List the routes with their traffic."`
+	Routes        routesCommand        `cmd:"" help:"List the routes and the bridges, with their traffic."`
 	Subscriptions subscriptionsCommand `cmd:"" help:"List durable subscriptions."`
 	Instances     instancesCommand     `cmd:"" help:"List the instances."`
 	Usage         usageCommand         `cmd:"" help:"Show what keeps the bucket's bytes."`
@@ -129,20 +129,6 @@ func (c *consumersCommand) Run(ctx context.Context, stdio Stdio) error {
 	}
 	return printListing(ctx, stdio, &c.List, "consumer", c.Destination, "DESTINATION,CONSUMER,CLIENT,USER,FROM,IN FLIGHT,PREFETCH,SELECTOR", func(c consumer) []any {
 		return []any{c.Destination, c.ID, c.ClientID, c.User, c.Protocol + " " + c.Remote, c.InFlight, c.Prefetch, shorten(c.Selector, 80)}
-	})
-}
-
-type routesCommand struct {
-	List listFlags `embed:""`
-}
-
-func (c *routesCommand) Run(ctx context.Context, stdio Stdio) error {
-	type route struct {
-		From, To, Rule, Selector string
-		Passed, Refused          uint64
-	}
-	return printListing(ctx, stdio, &c.List, "route", "", "FROM,TO,RULE,PASSED,REFUSED,SELECTOR", func(r route) []any {
-		return []any{r.From, r.To, r.Rule, r.Passed, r.Refused, r.Selector}
 	})
 }
 

@@ -9,20 +9,24 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
+	"github.com/weirmq/weirmq/broker/internal/network"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/shard"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 )
 
-// question is what one instance asks of all. With neither field set, it asks how they are.
+// question is what one instance asks of all. With no field set, it asks how they are.
 type question struct {
-	Traces  *traceQuery `json:",omitempty"`
-	Verdict *verdict    `json:",omitempty"`
-	Lender  string      `json:",omitempty"` // the instance that the verdict is for
+	Traces  *traceQuery  `json:",omitempty"`
+	Bridges *bridgeQuery `json:",omitempty"`
+	Verdict *verdict     `json:",omitempty"`
+	Lender  string       `json:",omitempty"` // the instance that the verdict is for
 }
 
 type answer struct {
 	Spans      []telemetry.Span `json:",omitempty"`
+	Bridges    []network.Status `json:",omitempty"`
+	Reasons    []operate.Reason `json:",omitempty"`
 	Store      []storeUse       `json:",omitempty"`
 	Sessions   int              `json:",omitempty"`
 	LeaseEnded bool             `json:",omitempty"`
@@ -38,6 +42,8 @@ func (a *API) Answer(ctx context.Context, encoded []byte) []byte {
 	case err != nil:
 	case q.Traces != nil:
 		own.Spans = a.ownSpans(*q.Traces)
+	case q.Bridges != nil:
+		own = a.ownBridges(*q.Bridges)
 	case q.Verdict == nil:
 		own.Store, own.Sessions = a.rates.since(a.billedUse(), time.Now()), a.Hub.Figures().Sessions
 		err = a.Ready()

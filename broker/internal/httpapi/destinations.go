@@ -109,6 +109,7 @@ func why(r *request) error {
 		return err
 	}
 	if !slices.ContainsFunc(diagnosis.Reasons, func(reason operate.Reason) bool { return reason.Code == "store-trouble" }) {
+		diagnosis.Reasons = append(diagnosis.Reasons, r.bridgeReasons(q.Destination)...)
 		// The schedule is not kept by destination, so it takes a search.
 		q.Op, q.Schedule = operate.Browse, true
 		if page, err := r.browse(q, 1, time.Second/4); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/console"
+	"github.com/weirmq/weirmq/broker/internal/network"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -36,6 +37,7 @@ type Options struct {
 	Ready     func() error
 	Hub       *session.Hub
 	Node      *cluster.Node
+	Network   *network.Network
 	Telemetry *telemetry.Telemetry
 	Store     *telemetry.Store
 	// Origins, as SCHEME://HOST[:PORT], may open WebSockets from their pages.
@@ -120,6 +122,7 @@ func (a *API) routes() []route {
 		{"DELETE /api/v1/destinations", "destination", deleteDestination},
 		{"GET /api/v1/consumers", "destination" + paging, list(operate.Consumers)},
 		{"GET /api/v1/routes", paging, list(operate.Routes)},
+		{"GET /api/v1/bridges", "", a.bridges},
 		{"GET /api/v1/subscriptions", "destination" + paging, list(operate.Subscriptions)},
 		{"DELETE /api/v1/subscriptions", "clientId subscription", deleteSubscription},
 		{"GET /api/v1/instances", "", a.instances},

@@ -79,6 +79,21 @@ paths:
                 required: [total, items]
                 properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Route"}}}
         default: {$ref: "#/components/responses/Error"}
+  /api/v1/bridges:
+    get:
+      summary: The bridges to other brokers, open or not, on all instances.
+      responses:
+        "200":
+          description: All of them.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties:
+                  total: {type: integer}
+                  items: {type: array, items: {$ref: "#/components/schemas/Bridge"}}
+                  warning: {type: string, description: Which instances did not answer.}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/subscriptions:
     get:
       summary: Durable subscriptions.
@@ -423,6 +438,34 @@ components:
         forwardOnly: {type: boolean, description: The source keeps no copy.}
         passed: {type: integer}
         refused: {type: integer}
+    Bridge:
+      required: [name, instance, address, direction, dialled, open, demand, inFlight, forwarded, received, destinations]
+      properties:
+        name: {type: string}
+        instance: {type: string, description: The instance that runs it.}
+        broker: {type: string, description: "The other broker's name, while it is open."}
+        address: {type: string}
+        direction: {enum: [in, out, both], description: The way that messages go.}
+        dialled: {type: boolean, description: It is in this broker's configuration and not in the other's.}
+        open: {type: boolean}
+        since: {type: string, format: date-time, description: When it opened. The counts start then.}
+        problem: {type: string, description: Why it is not open.}
+        demand: {type: integer, description: Consumers and durable subscriptions at the other broker that it serves.}
+        inFlight: {type: integer, description: Messages that the other broker has not confirmed yet.}
+        forwarded: {type: integer}
+        received: {type: integer}
+        destinations:
+          type: array
+          description: Those that the user may read, up to 1,000, and without temporary ones.
+          items:
+            required: [destination, demand, inFlight, forwarded, received]
+            properties:
+              destination: {type: string}
+              demand: {type: integer}
+              inFlight: {type: integer}
+              forwarded: {type: integer}
+              received: {type: integer}
+              problem: {type: string, description: Why it is not forwarded for now.}
     Subscription:
       required: [clientId, name, destination]
       properties:
@@ -562,7 +605,7 @@ components:
             required: [code, text]
             properties:
               code: {enum: [no-consumer, prefetch-full, not-reading, not-pulling, no-selector-matches, group-owner, exclusive-owner, waiting-for-consumers,
-                scheduled, prepared, damage, store-trouble, producers-blocked, paging, unreachable, forwarded]}
+                scheduled, prepared, damage, store-trouble, producers-blocked, paging, unreachable, forwarded, bridge]}
               text: {type: string}
               consumer: {type: string}
     Span:

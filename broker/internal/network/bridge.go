@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -52,11 +53,12 @@ type Bridge struct {
 	session *session.Session
 	log     *slog.Logger
 	counts  counts
+	since   time.Time
 
 	mu        sync.Mutex
 	forwarder *forwarder // nil unless it forwards
 	listening bool
-	flows     map[segment.Destination]uint64
+	flows     map[segment.Destination]*flow
 }
 
 // Login returns how a bridge logs in here. Its names are the same each time, so that
@@ -76,8 +78,8 @@ func (n *Network) Open(ctx context.Context, t Terms, s *session.Session, clientI
 		return nil, err
 	}
 	s.NeverBlock()
-	b := &Bridge{Terms: t, network: n, session: s, log: n.Logger.With("bridge", t.Settings.Name, "broker", t.PeerName),
-		flows: map[segment.Destination]uint64{}}
+	b := &Bridge{Terms: t, network: n, session: s, since: time.Now(), log: n.Logger.With("bridge", t.Settings.Name, "broker", t.PeerName),
+		flows: map[segment.Destination]*flow{}}
 	if t.Forwards() {
 		b.mu.Lock()
 		b.forwarder = newForwarder(b, clientID)
@@ -101,13 +103,6 @@ func (b *Bridge) forwarding(do func(*forwarder)) {
 	if b.forwarder != nil {
 		do(b.forwarder)
 	}
-}
-
-func (b *Bridge) status() Status {
-	s := Status{Name: b.Settings.Name, Instance: b.network.Hub.Instance(), Broker: b.PeerName, Address: b.Address,
-		Direction: b.direction(), Open: true, Forwarded: b.counts.forwarded.Load(), Received: b.counts.received.Load()}
-	b.forwarding(func(f *forwarder) { s.Demand, s.InFlight, s.Problem = len(f.demands), len(f.transfers), f.problem() })
-	return s
 }
 
 // Hear takes the other broker's news of a consumer, a durable subscription or a temporary destination.
@@ -160,17 +155,38 @@ func (b *Bridge) WantedNews() segment.Destination {
 	return topics
 }
 
-// maxFlows bounds the destinations that flow control holds back each on its own.
+// maxFlows bounds the destinations that are counted, and held back by flow control, each on its own.
 const maxFlows = 4096
 
-// Arrival is the reply to a message from the other broker.
-type Arrival struct{ Reply session.Reply }
+// flow is a destination's share of a bridge.
+type flow struct {
+	number uint64
+	counts
+}
+
+// flowOf needs the lock. Temporary destinations and those over the limit share the flow of the zero destination.
+func (b *Bridge) flowOf(d segment.Destination) *flow {
+	if b.flows[d] == nil && (d.Kind.IsTemporary() || len(b.flows) >= maxFlows || len(d.Name) > session.MaxNameLength) {
+		d = segment.Destination{}
+	}
+	if b.flows[d] == nil {
+		d.Name = strings.Clone(d.Name) // or it would keep a message alive
+		b.flows[d] = &flow{number: uint64(len(b.flows) + 1)}
+	}
+	return b.flows[d]
+}
+
+// arrival is the reply to a message from the other broker.
+type arrival struct {
+	reply session.Reply
+	flow  *flow // nil if the message was passed over
+}
 
 // Receive sends a message that has come through some brokers, of which the other is the last.
 func (b *Bridge) Receive(m *segment.Message, path []string, crossing *link.Crossing, reply session.Reply) {
 	b.session.AwaitRoom()
 	if !m.Destination.Kind.IsQueue() && slices.Contains(path, b.network.ID) { // its subscribers here have had it
-		b.session.Emit(&Arrival{reply})
+		b.session.Emit(&arrival{reply: reply})
 		return
 	}
 	if len(path) == 0 {
@@ -179,12 +195,8 @@ func (b *Bridge) Receive(m *segment.Message, path []string, crossing *link.Cross
 	m.Properties = m.Properties.WithStamps(segment.Stamps{Path: link.PathText(path...)})
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	flow, known := b.flows[m.Destination]
-	if !known && len(b.flows) < maxFlows {
-		flow = uint64(len(b.flows) + 1)
-		b.flows[m.Destination] = flow
-	}
-	b.session.Bring(m, crossing, flow, &Arrival{reply})
+	flow := b.flowOf(m.Destination)
+	b.session.Bring(m, crossing, flow.number, &arrival{reply, flow})
 }
 
 // Transfer is a message for the other broker.
@@ -198,14 +210,15 @@ type Transfer struct {
 // Take acts on an output of the session. If that is a message to pass on, it returns the transfer.
 // If not and the output is the wire's own business, it reports so; the reply may then have been changed.
 func (b *Bridge) Take(o *session.Output) (t *Transfer, forWire bool) {
-	if arrival, ok := o.Reply.(*Arrival); ok {
-		if o.Reply = arrival.Reply; o.Err == nil {
+	if a, ok := o.Reply.(*arrival); ok {
+		if o.Reply = a.reply; o.Err == nil && a.flow != nil {
+			a.flow.received.Add(1)
 			b.counts.received.Add(1)
 			b.network.counts.received.Add(1)
-		} else if arrival.Reply == nil {
+		} else if o.Err != nil && a.reply == nil {
 			b.log.Debug("a message from the other broker was refused", "reason", o.Err.Error())
 		}
-		return nil, arrival.Reply != nil
+		return nil, a.reply != nil
 	}
 	if o.Consumer != nil && o.Consumer.Owner == (listener{}) {
 		return b.passOn(o.Message), false

@@ -7,6 +7,7 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2/simplelru"
 
+	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/dispatch"
@@ -195,9 +196,8 @@ func (f *forwarder) remove(id demandID) {
 	}
 }
 
-// permits reports whether the bridge carries a destination's messages.
-func (f *forwarder) permits(d segment.Destination) bool {
-	s := f.Settings
+// carries reports whether a bridge carries a destination's messages.
+func carries(s *config.Bridge, d segment.Destination) bool {
 	listed := func(patterns []segment.Destination) bool {
 		return slices.ContainsFunc(patterns, func(pattern segment.Destination) bool { return dispatch.Matches(pattern, d) })
 	}
@@ -211,7 +211,7 @@ func (f *forwarder) permits(d segment.Destination) bool {
 func (f *forwarder) serve(d *demand, from segment.Destination) {
 	// Of a topic pattern some may be included, and each message is judged.
 	somePermitted := from.Kind == segment.Topic && dispatch.IsPattern(from.Name) && len(f.Settings.Included) > 0
-	if !somePermitted && !f.permits(from) {
+	if !somePermitted && !carries(f.Settings, from) {
 		return
 	}
 	key := outletKey{from: from, durable: d.Durable != "" && from.Kind == segment.Topic}

@@ -21,7 +21,7 @@ func (n *Network) Measure(meter metric.Meter) error {
 		metric.WithDescription("Bridges to other brokers on this instance, by state."),
 		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
 			byOpen := map[bool]int64{}
-			for _, s := range n.Statuses() {
+			for _, s := range n.statuses(false) {
 				byOpen[s.Open]++
 			}
 			o.Observe(byOpen[true], with("state", "open"))
@@ -32,7 +32,7 @@ func (n *Network) Measure(meter metric.Meter) error {
 		metric.WithDescription("Consumers at other brokers that this instance's bridges serve."),
 		metric.WithInt64Callback(func(_ context.Context, o metric.Int64Observer) error {
 			var total int64
-			for _, s := range n.Statuses() {
+			for _, s := range n.statuses(false) {
 				total += int64(s.Demand)
 			}
 			o.Observe(total)

@@ -7,14 +7,11 @@
 package network
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"log/slog"
-	"maps"
 	"net"
-	"slices"
 	"sync"
 	"time"
 
@@ -136,38 +133,4 @@ func Dial(ctx context.Context, to config.BridgeAddress, secure func() (*tls.Conf
 		return nil, err
 	}
 	return (&tls.Dialer{NetDialer: dialer, Config: settings}).DialContext(ctx, "tcp", to.Address)
-}
-
-// Status is a bridge as operators see it.
-type Status struct {
-	Name     string `json:"name"`
-	Instance string `json:"instance"`
-	Broker   string `json:"broker,omitempty"`
-	Address  string `json:"address"`
-	// Direction is that of the messages: "in", "out" or "both".
-	Direction string `json:"direction"`
-	Open      bool   `json:"open"`
-	Problem   string `json:"problem,omitempty"`
-	// Demand is the consumers and durable subscriptions over there that it serves.
-	Demand    int   `json:"demand"`
-	InFlight  int   `json:"inFlight"`
-	Forwarded int64 `json:"forwarded"`
-	Received  int64 `json:"received"`
-}
-
-// Statuses lists this instance's bridges, open or not.
-func (n *Network) Statuses() (all []Status) {
-	var open []*Bridge
-	var down map[*config.Bridge]error
-	n.change(func() { open, down = slices.Collect(maps.Keys(n.open)), maps.Clone(n.down) })
-	for _, b := range open {
-		all = append(all, b.status())
-		delete(down, b.Settings)
-	}
-	for settings, why := range down {
-		all = append(all, Status{Name: settings.Name, Instance: n.Hub.Instance(), Address: settings.Addresses[0].Address,
-			Direction: Terms{Settings: settings, Dialled: true}.direction(), Problem: why.Error()})
-	}
-	slices.SortFunc(all, func(a, b Status) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Address, b.Address)) })
-	return all
 }

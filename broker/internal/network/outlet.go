@@ -227,7 +227,7 @@ func (f *forwarder) forward(o *outlet, out *session.Output) *Transfer {
 			first.deliveries = append(first.deliveries, d)
 			o.inFlight++
 			return nil
-		case repeated || tooFar || !f.permits(out.Destination):
+		case repeated || tooFar || !carries(f.Settings, out.Destination):
 			d.settle(link.Consumed, "")
 			return nil
 		}
@@ -252,6 +252,7 @@ func (f *forwarder) confirm(number int32, refusal error) {
 	}
 	delete(f.transfers, number)
 	if refusal == nil {
+		f.flowOf(t.to).forwarded.Add(1)
 		f.counts.forwarded.Add(1)
 		f.network.counts.forwarded.Add(1)
 	} else {
@@ -288,16 +289,6 @@ func (f *forwarder) rest(o *outlet, why error) {
 		})
 		f.session.Flush()
 	})
-}
-
-// problem tells of one outlet that rests, if any does.
-func (f *forwarder) problem() string {
-	for _, o := range f.outlets {
-		if o.refusal != nil {
-			return fmt.Sprintf("%s: %v", o.from, o.refusal)
-		}
-	}
-	return ""
 }
 
 // close marks what was in flight as redelivered, without letting a bridge that keeps breaking wear a message out.
