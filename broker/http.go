@@ -23,6 +23,7 @@ func (b *Broker) prepareHTTP() error {
 	api, err := httpapi.New(httpapi.Options{
 		Version: Version(), Config: b.settings.Load, Ready: b.Ready, Origins: origins,
 		Hub: b.hub, Node: b.node, Network: b.network, Telemetry: b.telemetry, Store: b.store,
+		AdminGroups: b.options.adminGroups(), Audit: b.options.auditLogger(),
 		WebSockets: slices.DeleteFunc(protocolsNamed("all"), func(p *wire.Protocol) bool { return p.Subprotocols == nil }),
 	})
 	if err != nil {

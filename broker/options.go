@@ -92,6 +92,8 @@ type Options struct {
 	Users []string
 	// UsersFile and GroupsFile are JAAS properties files.
 	UsersFile, GroupsFile string
+	// AdminGroups, if any, are the only groups whose users may make changes through the HTTP API.
+	AdminGroups []string
 	// AllowAnonymous permits listening beyond loopback although clients need no password.
 	AllowAnonymous bool
 	// AllowOrigins are other sites, as SCHEME://HOST[:PORT], whose pages may open WebSockets.
@@ -105,6 +107,8 @@ type Options struct {
 
 	// Logger is slog.Default() if nil.
 	Logger *slog.Logger
+	// AuditLogger gets the lines on changes, reloads and failed logins. It is Logger if nil.
+	AuditLogger *slog.Logger
 }
 
 func (o *Options) validate() error {
@@ -121,6 +125,8 @@ func (o *Options) validate() error {
 		return errors.New("--tls-key needs --tls-cert")
 	case o.TLSClientOptional && o.TLSClientCA == "":
 		return errors.New("--tls-client-optional needs --tls-client-ca")
+	case len(o.AdminGroups) > 0 && len(o.adminGroups()) == 0:
+		return errors.New("--admin-group is empty, and must name a group")
 	case o.GroupsFile != "" && o.UsersFile == "":
 		return errors.New("--groups-file needs --users-file")
 	}

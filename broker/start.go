@@ -6,9 +6,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"runtime/debug"
 	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -25,20 +23,6 @@ import (
 
 // patience is how long a start waits before it logs why it is not ready.
 const patience = 5 * time.Second
-
-// Version returns the version of this module in the running program.
-func Version() string { return version() }
-
-var version = sync.OnceValue(func() string {
-	if info, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append([]*debug.Module{&info.Main}, info.Deps...) {
-			if module.Path == "github.com/weirmq/weirmq" && strings.HasPrefix(module.Version, "v") {
-				return module.Version
-			}
-		}
-	}
-	return "devel"
-})
 
 // newInstanceID starts with the host's name, by which an operator finds the container.
 func newInstanceID() string {
@@ -121,6 +105,7 @@ func (b *Broker) join(ctx context.Context) error {
 	if o.Confirm == ConfirmStandby {
 		interval = o.standbyInterval()
 	}
+	logRelease(b.log)
 	b.log.Info("starting", "version", Version(), "instance", b.instance, "store", name,
 		"memory_mib", o.Memory>>20, "commit_interval", interval.String(), "confirm", cmp.Or(o.Confirm, ConfirmStore))
 	b.tasks.Go(func() {

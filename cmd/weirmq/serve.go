@@ -45,6 +45,7 @@ type serveCommand struct {
 	User              []string `group:"Access" placeholder:"NAME:PASSWORD[:GROUP+GROUP]" help:"A user who may log in. Write a comma in a password as \\,."`
 	UsersFile         string   `group:"Access" placeholder:"FILE" help:"Lines of user=password."`
 	GroupsFile        string   `group:"Access" placeholder:"FILE" help:"Lines of group=user,user."`
+	AdminGroup        []string `group:"Access" placeholder:"GROUP" help:"Only users of this group may purge, move, delete, kick or make any other change through the API."`
 	AllowAnonymous    bool     `group:"Access" help:"Listen beyond loopback although clients need no password."`
 	AllowOrigin       []string `group:"Access" placeholder:"URL" help:"Let pages of this site, such as https://app.example.com, open WebSockets."`
 	TLSCert           string   `group:"Access" name:"tls-cert" placeholder:"FILE" help:"PEM certificate. Turns TLS on, except for addresses that start with tcp://."`
@@ -68,7 +69,7 @@ func (c *serveCommand) Run(ctx context.Context, stdio Stdio) error {
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 
-	log := c.logger(stdio.Err)
+	log, audit := c.loggers(stdio.Err)
 	memory := planMemory(int64(c.Memory), containerLimit())
 	if memory.tight() {
 		log.Warn("--memory is high for the container's limit, which should be twice that plus 64MiB",
@@ -76,7 +77,9 @@ func (c *serveCommand) Run(ctx context.Context, stdio Stdio) error {
 	}
 	defer memory.governCollector()()
 
-	b, err := broker.Start(ctx, c.options(memory.messages, log))
+	options := c.options(memory.messages, log)
+	options.AuditLogger = audit
+	b, err := broker.Start(ctx, options)
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil
@@ -97,13 +100,19 @@ func (c *serveCommand) Run(ctx context.Context, stdio Stdio) error {
 	}
 }
 
-func (c *serveCommand) logger(w io.Writer) *slog.Logger {
+// loggers returns the log, and the same log for audit lines, which no --log-level hides.
+func (c *serveCommand) loggers(w io.Writer) (log, audit *slog.Logger) {
 	options := &slog.HandlerOptions{Level: c.LogLevel}
+	var handler slog.Handler = slog.NewTextHandler(w, options)
 	if c.LogFormat == "json" {
-		return slog.New(slog.NewJSONHandler(w, options))
+		handler = slog.NewJSONHandler(w, options)
 	}
-	return slog.New(slog.NewTextHandler(w, options))
+	return slog.New(handler), slog.New(everyLevel{handler})
 }
+
+type everyLevel struct{ slog.Handler }
+
+func (everyLevel) Enabled(context.Context, slog.Level) bool { return true }
 
 func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
 	o := broker.Options{
@@ -114,7 +123,7 @@ func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
 		TLSCert: c.TLSCert, TLSKey: c.TLSKey, TLSClientCA: c.TLSClientCA, TLSClientOptional: c.TLSClientOptional,
 		CommitInterval: explicit(c.CommitInterval), StandbyWait: explicit(c.StandbyWait),
 		Confirm: broker.Confirm(strings.ToLower(strings.TrimSpace(c.Confirm))), Zone: c.Zone,
-		Logger: log,
+		AdminGroups: c.AdminGroup, Logger: log,
 	}
 	for _, n := range c.TrustedProxy {
 		o.TrustedProxies = append(o.TrustedProxies, n.prefix)

@@ -122,6 +122,7 @@ func importLines(r *request) error {
 		return err
 	}
 	im, size := &importer{request: r}, 0
+	defer func() { r.tally(im.counts.Messages) }()
 	number--
 	for text := range bytes.Lines(body) {
 		number++

@@ -18,7 +18,7 @@ const maxScans = 32
 
 // guard lets a request through to its route once it is known to be a user's, and well formed.
 func (a *API) guard(route route) http.Handler {
-	parameters := strings.Fields(route.parameters)
+	parameters, change := strings.Fields(route.parameters), route.change()
 	has := func(word string) bool { return slices.Contains(parameters, strings.TrimSpace(word)) }
 	serve := func(r *request) (err error) {
 		if err := a.checkSite(r.Request, r.Method); err != nil && !has(onlyReads) {
@@ -53,6 +53,9 @@ func (a *API) guard(route route) http.Handler {
 			}
 		}
 		defer r.closeSession()
+		if change != "" {
+			return r.administer(change, route.handle)
+		}
 		return route.handle(r)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -9,6 +9,7 @@ import (
 	"context"
 	_ "embed"
 	"fmt"
+	"log/slog"
 	"net"
 	"net/http"
 	"strings"
@@ -40,6 +41,9 @@ type Options struct {
 	Network   *network.Network
 	Telemetry *telemetry.Telemetry
 	Store     *telemetry.Store
+	// AdminGroups, unless empty, are the groups whose users may make changes. Audit is told of each.
+	AdminGroups []string
+	Audit       *slog.Logger
 	// Origins, as SCHEME://HOST[:PORT], may open WebSockets from their pages.
 	Origins []string
 	// WebSockets are the protocols that can be spoken over one. The first serves a client that names none.
@@ -101,8 +105,9 @@ type route struct {
 const (
 	anyParameters = "*"
 	takesBody     = " +body"
-	scans         = " +scans" // it counts against maxScans
-	onlyReads     = " +reads" // whatever its method, so any Origin will do
+	scans         = " +scans"    // it counts against maxScans
+	onlyReads     = " +reads"    // whatever its method, so any Origin will do
+	everyday      = " +everyday" // a client's work, and no operator's change
 
 	paging = " offset limit"
 	holder = " destination clientId subscription"
@@ -116,35 +121,36 @@ func (a *API) routes() []route {
 		{"GET /", anyParameters, a.serveConsole},
 		{"GET /metrics", anyParameters, a.serveMetrics},
 		{"GET /api/v1/openapi.yaml", "", func(r *request) error { return r.write(http.StatusOK, "text/plain; charset=utf-8", openAPI) }},
+		{"GET /api/v1/me", "destination", a.describeCaller},
 		{"GET /api/v1/overview", "", a.overview},
 		{"GET /api/v1/destinations", "destination search kind sort" + paging, list(operate.Destinations)},
-		{"POST /api/v1/destinations", "destination", createDestination},
-		{"DELETE /api/v1/destinations", "destination", deleteDestination},
+		{"POST /api/v1/destinations", "destination" + action + "create", createDestination},
+		{"DELETE /api/v1/destinations", "destination" + action + "delete", deleteDestination},
 		{"GET /api/v1/consumers", "destination" + paging, list(operate.Consumers)},
 		{"GET /api/v1/routes", paging, list(operate.Routes)},
 		{"GET /api/v1/bridges", "", a.bridges},
 		{"GET /api/v1/subscriptions", "destination" + paging, list(operate.Subscriptions)},
-		{"DELETE /api/v1/subscriptions", "clientId subscription", deleteSubscription},
+		{"DELETE /api/v1/subscriptions", "clientId subscription" + action + "unsubscribe", deleteSubscription},
 		{"GET /api/v1/instances", "", a.instances},
 		{"GET /api/v1/usage", paging, list(operate.Usage)},
 		{"GET /api/v1/messages", holder + sieve + browse, browseMessages},
-		{"POST /api/v1/messages", takesBody, sendJSON},
-		{"DELETE /api/v1/messages", holder + " id" + scans, deleteMessage},
+		{"POST /api/v1/messages", takesBody + everyday, sendJSON},
+		{"DELETE /api/v1/messages", holder + " id" + scans + action + "delete-message", deleteMessage},
 		{"POST /api/v1/messages/purge", holder + " selector" + scans, change(operate.Purge)},
 		{"POST /api/v1/messages/move", holder + sieve + " to" + scans, change(operate.Move)},
 		{"POST /api/v1/messages/retry", "destination" + sieve + scans, change(operate.Retry)},
 		{"GET /api/v1/schedule", "destination" + sieve + browse, browseSchedule},
-		{"DELETE /api/v1/schedule", "destination all" + sieve + scans, removeScheduled},
-		{"POST /api/v1/explain", takesBody, explain},
+		{"DELETE /api/v1/schedule", "destination all" + sieve + scans + action + "unschedule", removeScheduled},
+		{"POST /api/v1/explain", takesBody + everyday, explain},
 		{"GET /api/v1/why", "destination" + scans, why},
 		{"GET /api/v1/traces", "of destination limit", a.recentTraces},
 		{"GET /api/v1/traces/{id...}", "", a.findTrace},
 		{"GET /api/v1/export", "destination" + scans, export},
 		{"POST /api/v1/import", "firstLine" + takesBody + scans, importLines},
-		{"POST /api/message/{name...}", anyParameters + takesBody, sendREST},
+		{"POST /api/message/{name...}", anyParameters + takesBody + everyday, sendREST},
 		{"GET /api/message/{name...}", receiving, a.receive},
-		{"DELETE /api/message/{name...}", receiving, a.receive},
-		{"POST /api/v1/leases/{lease}/{verdict}", "", a.endLease},
+		{"DELETE /api/message/{name...}", receiving + everyday, a.receive},
+		{"POST /api/v1/leases/{lease}/{verdict}", everyday, a.endLease},
 		{"GET /api/jolokia/{request...}", anyParameters, jolokiaGet},
 		{"POST /api/jolokia/{request...}", anyParameters + takesBody + onlyReads, jolokiaPost},
 		{"GET /admin/xml/queues.jsp", anyParameters, destinationsPage(segment.Queue)},

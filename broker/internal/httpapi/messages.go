@@ -176,6 +176,7 @@ func (r *request) change(q operate.Request) error {
 			}
 			return err
 		}
+		r.tally(step.Count)
 		total = operate.Changed{Count: total.Count + step.Count, Skipped: total.Skipped + step.Skipped, Reason: cmp.Or(total.Reason, step.Reason), InFlight: step.InFlight}
 		q.After, q.Through, more = step.After, step.Through, step.More
 	}

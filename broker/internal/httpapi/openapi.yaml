@@ -4,7 +4,8 @@ info:
   version: "1"
   description: |
     Any instance answers for the whole cluster. A destination is written `queue://NAME` or `topic://NAME`, and a
-    bare name is a queue. Listings, traces and browsing show only what the user may read. Changes need the admin right.
+    bare name is a queue. Listings, traces and browsing show only what the user may read. Changes need the admin right
+    and, under `--admin-group`, that group; sending and receiving are no changes.
     Times are RFC 3339. An empty list is `[]`; other fields that are not `required` are left out when they are empty.
 security: [{basic: []}, {}]
 paths:
@@ -20,6 +21,13 @@ paths:
     get: {summary: STOMP over WebSocket. The login is in the CONNECT frame., security: [], responses: {"101": {description: Upgraded.}}}
   /api/v1/openapi.yaml:
     get: {summary: This file., responses: {"200": {description: YAML.}}}
+  /api/v1/me:
+    get:
+      summary: Who is logged in, what they may do, and the release of the instance that answers.
+      parameters: [{$ref: "#/components/parameters/destination"}]
+      responses:
+        "200": {description: The caller., content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/overview:
     get:
       summary: Totals, store requests and the estimated cost.
@@ -339,6 +347,29 @@ components:
               spans: {type: array, items: {$ref: "#/components/schemas/Span"}}
               warning: {type: string, description: Which instances did not answer.}
   schemas:
+    Caller:
+      required: [groups, mayChange, everywhere, instance, release]
+      properties:
+        user: {type: string}
+        groups: {type: array, items: {type: string}}
+        mayChange: {type: boolean, description: False if --admin-group shuts the user out. A change also needs the admin right.}
+        whyNot: {type: string}
+        everywhere: {$ref: "#/components/schemas/Rights", description: On all queues and topics.}
+        here: {$ref: "#/components/schemas/Rights", description: On the destination that was asked about.}
+        instance: {type: string}
+        release: {$ref: "#/components/schemas/Release"}
+    Rights:
+      required: [read, write, admin]
+      properties: {read: {type: boolean}, write: {type: boolean}, admin: {type: boolean}}
+    Release:
+      required: [version, formats, link, features]
+      properties:
+        version: {type: string}
+        commit: {type: string}
+        modified: {type: boolean, description: Files differed from the commit.}
+        formats: {type: array, items: {type: integer}, description: The storage formats that it reads and writes.}
+        link: {type: integer}
+        features: {type: array, items: {type: string}}
     Overview:
       required: [brokerName, instance, version, time, epoch, instances, connections, destinations, waiting, inFlight, store, costs]
       properties:

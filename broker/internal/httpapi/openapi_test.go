@@ -11,6 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/weirmq/weirmq/broker/internal/build"
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/shard"
@@ -72,7 +73,7 @@ func TestOpenAPIHasEveryRouteAndParameter(t *testing.T) {
 	unguarded := []route{{pattern: "GET /healthz"}, {pattern: "GET /readyz"}, {pattern: "GET /stomp"}}
 	for _, r := range append(new(API).routes(), unguarded...) {
 		pattern := strings.ReplaceAll(r.pattern, "...", "")
-		want := slices.Sorted(strings.FieldsSeq(strings.Replace(r.parameters, scans, "", 1)))
+		want := slices.DeleteFunc(slices.Sorted(strings.FieldsSeq(r.parameters)), func(word string) bool { return word[0] == '+' && word != "+body" })
 		if got, ok := described[pattern]; !ok {
 			t.Errorf("%s is not described", pattern)
 		} else if !slices.Contains(want, anyParameters) && !slices.Equal(got, want) {
@@ -93,6 +94,7 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 		"Messages": messagePage{}, "Message": operate.Message{}, "Property": operate.Property{}, "Explanation": operate.Explanation{},
 		"Diagnosis": operate.Diagnosis{}, "Span": telemetry.Span{}, "Line": operate.Line{}, "Counts": operate.Counts{},
 		"Confirmation": cluster.Confirmation{},
+		"Caller":       caller{}, "Release": build.Info{},
 	} {
 		var fields []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(value)) {

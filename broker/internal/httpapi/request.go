@@ -38,6 +38,7 @@ type request struct {
 	login   session.Login
 	access  operate.Access
 	session *session.Session // nil until the shard is needed
+	touched *int             // for the audit log
 }
 
 // statusError is a refusal with its HTTP status.
