@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/history"
 	"github.com/weirmq/weirmq/broker/internal/journal"
 	"github.com/weirmq/weirmq/objstore"
 )
@@ -22,8 +24,21 @@ type Inspection struct {
 	Objects int   `json:"objects"`
 	Bytes   int64 `json:"bytes"`
 
+	// History is nil if the store has none.
+	History *HistorySummary `json:"history,omitempty"`
+
 	Holders []Holder `json:"holders"`
 	Damage  []Damage `json:"damage"`
+}
+
+// HistorySummary is what the history has in a store.
+type HistorySummary struct {
+	Files  int   `json:"files"`
+	Events int64 `json:"events"`
+	Bytes  int64 `json:"bytes"`
+	// Oldest and Newest are when its first and last file start.
+	Oldest time.Time `json:"oldest"`
+	Newest time.Time `json:"newest"`
 }
 
 // Holder is a queue, a durable subscription or anything else that keeps messages.
@@ -41,6 +56,8 @@ type Damage struct {
 	Losses  []Loss `json:"losses"`
 	// Unknown says what else may be lost. It is empty if Losses is all.
 	Unknown string `json:"unknown,omitempty"`
+	// History says what of the history is lost, if the object is one of its files.
+	History string `json:"history,omitempty"`
 }
 
 // Loss is the messages that one holder loses.
@@ -64,7 +81,11 @@ func Inspect(ctx context.Context, o Options) (*Inspection, error) {
 	if found.Epoch == 0 && len(found.Damage) == 0 {
 		return nil, fmt.Errorf("no broker has used %s; check the store's URL", name)
 	}
-	return newInspection(found), nil
+	past, err := history.Inspect(ctx, store)
+	if err != nil {
+		return nil, err
+	}
+	return newInspection(found, past), nil
 }
 
 // Repair shows accept the damage in the store of o and, if that returns true,
@@ -79,10 +100,31 @@ func Repair(ctx context.Context, o Options, accept func(*Inspection) bool) error
 		return err
 	}
 	repairer := journal.Options{Instance: "repair-" + newInstanceID(), Logger: cmp.Or(o.Logger, slog.Default())}
-	return journal.Repair(ctx, store, repairer, func(found *journal.Report) bool { return accept(newInspection(found)) })
+	past, err := history.Inspect(ctx, store)
+	if err != nil {
+		return err
+	}
+	accepted := false
+	err = journal.Repair(ctx, store, repairer, func(found *journal.Report) bool {
+		accepted = accept(newInspection(found, past))
+		return accepted
+	})
+	if err != nil || len(past.Damage) == 0 {
+		return err
+	}
+	if !accepted {
+		found, err := journal.Inspect(ctx, store)
+		if err != nil {
+			return err
+		}
+		if !accept(newInspection(found, past)) {
+			return ErrDeclined
+		}
+	}
+	return history.Repair(ctx, store, past)
 }
 
-func newInspection(found *journal.Report) *Inspection {
+func newInspection(found *journal.Report, past *history.Report) *Inspection {
 	r := &Inspection{
 		Owner: found.Owner, Released: found.Released, Objects: found.Objects, Bytes: found.StoredBytes,
 		Holders: []Holder{}, Damage: []Damage{},
@@ -99,6 +141,12 @@ func newInspection(found *journal.Report) *Inspection {
 			damage.Losses = append(damage.Losses, Loss{Holder: loss.String(), Messages: loss.Messages, IDs: loss.IDs})
 		}
 		r.Damage = append(r.Damage, damage)
+	}
+	if past.Files > 0 {
+		r.History = &HistorySummary{Files: past.Files, Events: past.Rows, Bytes: past.Bytes, Oldest: past.Oldest, Newest: past.Newest}
+	}
+	for _, d := range past.Damage {
+		r.Damage = append(r.Damage, Damage{Key: d.Key, Problem: d.Err.Error(), Losses: []Loss{}, History: d.Cost})
 	}
 	return r
 }

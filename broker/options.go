@@ -60,6 +60,12 @@ type Options struct {
 	// Memory is how many bytes messages may occupy.
 	Memory int64
 
+	// History is how long every persistent message and its fate are kept in the store. Zero keeps none.
+	History time.Duration
+	// HistoryBodies are patterns of the destinations whose bodies the history keeps, or "none". Empty means all.
+	// A pattern after "!" is left out.
+	HistoryBodies []string
+
 	// ConfigFile is the path of an activemq.xml.
 	ConfigFile string
 	// Ignore names what the file may contain although it would be refused.
@@ -129,6 +135,9 @@ func (o *Options) validate() error {
 		return errors.New("--admin-group is empty, and must name a group")
 	case o.GroupsFile != "" && o.UsersFile == "":
 		return errors.New("--groups-file needs --users-file")
+	}
+	if _, err := o.history(); err != nil {
+		return err
 	}
 	_, err := o.origins()
 	return err

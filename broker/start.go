@@ -121,13 +121,14 @@ func (b *Broker) join(ctx context.Context) error {
 		Instance: b.instance, Config: b.settings.Load, Memory: sessionMemory, Accept: b.telemetry.Accept,
 		RequireFormat: func(ctx context.Context, format int) error { return b.node.RequireFormat(ctx, format) },
 	})
+	history, _ := o.history() // the options are valid
 	joining := cluster.Options{
 		Store: b.store, Instance: b.instance, Version: Version(), Features: link.AllFeatures,
 		Listener: b.peer, Advertise: o.Advertise,
-		Config: b.settings.Load(), Memory: o.Memory - sessionMemory, CommitInterval: o.commitInterval(),
+		Config: b.settings.Load(), Memory: o.Memory - sessionMemory - history.Memory, CommitInterval: o.commitInterval(),
 		Confirm: cluster.Confirm(o.Confirm), Zone: strings.TrimSpace(o.Zone),
 		StandbyInterval: o.standbyInterval(), StandbyWait: orDefault(o.StandbyWait, defaultStandbyWait),
-		Sessions: b.hub, Facts: b.telemetry.Report, Answer: b.answerPeer,
+		History: history, Sessions: b.hub, Facts: b.telemetry.Report, Answer: b.answerPeer,
 		Logger: b.log, Tracer: b.telemetry.Tracer(), Meter: b.telemetry.Meter(),
 	}
 	// A key from a file or a secret store often comes with a line end.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker"
+	"github.com/weirmq/weirmq/internal/moment"
 )
 
 type serveCommand struct {
@@ -22,6 +23,9 @@ type serveCommand struct {
 	Memory         byteSize       `group:"Storage" placeholder:"SIZE" help:"Memory for messages (default 256MiB, or less in a small container). The process takes up to twice this plus 64MiB."`
 	CommitInterval *time.Duration `group:"Storage" placeholder:"DURATION" help:"Least time between writes to the store under load (default 50ms for s3://, else 0; 1s with --confirm standby)."`
 	Confirm        string         `group:"Storage" default:"store" placeholder:"store|standby" help:"What a persistent send waits for: the store, or a second instance's memory, which the store follows within --commit-interval (default store)."`
+
+	History       period   `group:"History" placeholder:"DURATION" help:"Keep every persistent message and its fate in the store for this long, such as 7d (default off)."`
+	HistoryBodies []string `group:"History" placeholder:"PATTERN" help:"The destinations whose bodies the history keeps: all, none, or patterns, with ! before one to leave it out (default all)."`
 
 	Config string   `group:"Configuration" placeholder:"FILE" help:"An activemq.xml. SIGHUP reloads it."`
 	Ignore []string `group:"Configuration" placeholder:"NAME" help:"Ignore this element, attribute or bean class instead of refusing to start."`
@@ -124,6 +128,7 @@ func (c *serveCommand) options(memory int64, log *slog.Logger) broker.Options {
 		CommitInterval: explicit(c.CommitInterval), StandbyWait: explicit(c.StandbyWait),
 		Confirm: broker.Confirm(strings.ToLower(strings.TrimSpace(c.Confirm))), Zone: c.Zone,
 		AdminGroups: c.AdminGroup, Logger: log,
+		History: time.Duration(c.History), HistoryBodies: c.HistoryBodies,
 	}
 	for _, n := range c.TrustedProxy {
 		o.TrustedProxies = append(o.TrustedProxies, n.prefix)
@@ -137,6 +142,18 @@ func explicit(given *time.Duration) time.Duration {
 		return 0
 	}
 	return cmp.Or(*given, -1)
+}
+
+// period is a length of time that may have days, or off.
+type period time.Duration
+
+func (p *period) UnmarshalText(text []byte) error {
+	if given := strings.TrimSpace(string(text)); given == "" || strings.EqualFold(given, "off") {
+		return nil
+	}
+	length, err := moment.ParseDuration(string(text))
+	*p = period(length)
+	return err
 }
 
 // network is a range of IP addresses, or one address.

@@ -69,6 +69,8 @@ type Options struct {
 	// StandbyWait is how long a takeover is left to the standby that head names.
 	StandbyWait time.Duration
 
+	History HistoryOptions
+
 	Sessions Sessions
 	// Facts must not block.
 	Facts func([]telemetry.Fact)

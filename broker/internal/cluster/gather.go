@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/history"
 	"github.com/weirmq/weirmq/broker/internal/link"
 )
 
@@ -58,6 +59,7 @@ const (
 	raiseFormat   requestKind = "format"    // to the owner
 	resignStandby requestKind = "resign"    // to the owner
 	rescueTail    requestKind = "rescue"    // to the owner
+	askHistory    requestKind = "history"   // to the owner
 	askOne        requestKind = "answer"
 )
 
@@ -76,6 +78,7 @@ type reply struct {
 	Answers   map[string][]byte `json:"answers,omitempty"`
 	Format    int               `json:"format,omitempty"`
 	Older     []string          `json:"older,omitempty"` // the instances that keep the format from being raised
+	History   *history.Answer   `json:"history,omitempty"`
 	Error     string            `json:"error,omitempty"`
 }
 
@@ -128,6 +131,8 @@ func (n *Node) serve(ctx context.Context, r request) reply {
 		return reply{Format: n.Format(), Older: older}
 	case o != nil && r.Kind == resignStandby:
 		return replyWith(o.acceptResignation(ctx, r.From))
+	case o != nil && r.Kind == askHistory:
+		return o.serveHistory(ctx, r.Question)
 	case o != nil && r.Kind == rescueTail:
 		return replyWith(o.takeRescued(ctx, r))
 	}

@@ -30,6 +30,7 @@ type owner struct {
 
 	lostTails     []state.LostTail
 	afterHandOver bool
+	annals        annals
 
 	// These belong to the loop.
 	shard       *shard.Shard
@@ -94,12 +95,14 @@ func (n *Node) own(head journal.Head) {
 		}
 	}
 	self.Store(o)
+	o.startScribe()
 	// Whatever Configure sets from here on also reaches the inbox.
 	n.update(func() { n.claiming, n.owner, options.Config = false, o, n.config })
 	o.shard = shard.New(options, recovered, time.Now())
 	if o.afterHandOver {
 		n.opts.Sessions.HandedOver(head.Epoch)
 	}
+	o.beginHistory(head.Format)
 	home := &channel{instance: n.opts.Instance}
 	o.channels[home.instance] = home
 	home.down = n.opts.Sessions.Attach(o.epoch, func(c link.Commands) { o.inbox.post(input{from: home, commands: c}) })
@@ -112,6 +115,7 @@ func (n *Node) own(head journal.Head) {
 	o.inbox.close()
 	close(o.ended)
 	n.opts.Sessions.Detach()
+	o.endHistory()
 	o.retire()
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
+	"github.com/weirmq/weirmq/broker/internal/history"
 	"github.com/weirmq/weirmq/broker/internal/network"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/shard"
@@ -90,9 +91,10 @@ type overview struct {
 	Time       time.Time `json:"time"`
 	Instances  int       `json:"instances"`
 	shard.Totals
-	Store   []storeUse `json:"store"`
-	Costs   []cost     `json:"costs"`
-	Warning string     `json:"warning,omitempty"`
+	Store   []storeUse      `json:"store"`
+	History *history.Status `json:"history,omitempty"`
+	Costs   []cost          `json:"costs"`
+	Warning string          `json:"warning,omitempty"`
 }
 
 func (a *API) overview(r *request) error {
@@ -107,7 +109,11 @@ func (a *API) overview(r *request) error {
 		o.Store = addUse(o.Store, one.Store)
 	}
 	o.Store = slices.DeleteFunc(o.Store, func(u storeUse) bool { return u.Operation == toStandby && u.Bytes == 0 })
-	o.Costs = estimate(o.Store, o.StoredBytes)
+	stored := o.StoredBytes
+	if o.History = a.historyStatus(r); o.History != nil {
+		stored += o.History.StoredBytes
+	}
+	o.Costs = estimate(o.Store, stored)
 	return r.answer(o)
 }
 

@@ -53,13 +53,14 @@ type Options struct {
 // API is the handler for all of an instance's HTTP listeners.
 type API struct {
 	Options
-	mux         *http.ServeMux
-	crossOrigin http.CrossOriginProtection
-	started     time.Time
-	leases      leases
-	rates       storeRates
-	scans       chan struct{} // a place for each request that is going through messages
-	requests    sync.RWMutex  // each holds it for reading
+	mux          *http.ServeMux
+	crossOrigin  http.CrossOriginProtection
+	started      time.Time
+	leases       leases
+	rates        storeRates
+	scans        chan struct{} // a place for each request that is going through messages
+	historyReads chan struct{} // likewise for the history
+	requests     sync.RWMutex  // each holds it for reading
 }
 
 // Client is what the listener knows of a connection.
@@ -83,7 +84,8 @@ func clientOf(r *http.Request) Client { return r.Context().Value(clientKey{}).(C
 
 // New returns the API, and registers the metrics of the shard and the hub.
 func New(options Options) (*API, error) {
-	a := &API{Options: options, started: time.Now(), mux: http.NewServeMux(), scans: make(chan struct{}, maxScans)}
+	a := &API{Options: options, started: time.Now(), mux: http.NewServeMux(), scans: make(chan struct{}, maxScans),
+		historyReads: make(chan struct{}, maxHistoryReads)}
 	a.rates.note(a.billedUse(), time.Now())
 	for _, p := range a.WebSockets {
 		a.mux.HandleFunc("GET /"+p.Name, func(w http.ResponseWriter, r *http.Request) { a.serveWebSocket(w, r, p) })
@@ -112,6 +114,7 @@ const (
 	paging = " offset limit"
 	holder = " destination clientId subscription"
 	sieve  = " selector id"
+	period = "destination since until event selector"
 	browse = " after limit maxBody" + scans
 )
 
@@ -132,7 +135,7 @@ func (a *API) routes() []route {
 		{"GET /api/v1/subscriptions", "destination" + paging, list(operate.Subscriptions)},
 		{"DELETE /api/v1/subscriptions", "clientId subscription" + action + "unsubscribe", deleteSubscription},
 		{"GET /api/v1/instances", "", a.instances},
-		{"GET /api/v1/usage", paging, list(operate.Usage)},
+		{"GET /api/v1/usage", paging, a.usage},
 		{"GET /api/v1/messages", holder + sieve + browse, browseMessages},
 		{"POST /api/v1/messages", takesBody + everyday, sendJSON},
 		{"DELETE /api/v1/messages", holder + " id" + scans + action + "delete-message", deleteMessage},
@@ -145,6 +148,8 @@ func (a *API) routes() []route {
 		{"GET /api/v1/why", "destination" + scans, why},
 		{"GET /api/v1/traces", "of destination limit", a.recentTraces},
 		{"GET /api/v1/traces/{id...}", "", a.findTrace},
+		{"GET /api/v1/history", period + " order after limit maxBody", a.searchHistory},
+		{"POST /api/v1/history/replay", period + " to again dryRun", a.replay},
 		{"GET /api/v1/export", "destination" + scans, export},
 		{"POST /api/v1/import", "firstLine" + takesBody + scans, importLines},
 		{"POST /api/message/{name...}", anyParameters + takesBody + everyday, sendREST},

@@ -125,7 +125,7 @@ func (a *API) measure() error {
 	r := &registry{meter: a.Telemetry.Meter()}
 	observeDestination, observeShard, observeLimit := register(r, destinationMeasures), register(r, shardMeasures), register(r, limitMeasures)
 	observeHub, observeRole := register(r, hubMeasures), register(r, roleMeasures)
-	observeStandby := a.measureStandby(r)
+	observeStandby, observeHistory := a.measureStandby(r), a.measureHistory(r)
 	if r.err != nil {
 		return r.err
 	}
@@ -135,6 +135,7 @@ func (a *API) measure() error {
 		figures, owner := a.Node.Figures(ctx)
 		observeHub(o, a.Hub.Figures())
 		observeStandby(ctx, o)
+		observeHistory(o)
 		if observeRole(o, role{owner, a.Ready() == nil}); !owner {
 			return nil
 		}

@@ -143,7 +143,8 @@ paths:
               schema:
                 required: [storedBytes, total, items]
                 properties:
-                  storedBytes: {type: integer}
+                  storedBytes: {type: integer, description: Without the history.}
+                  history: {$ref: "#/components/schemas/HistoryStatus"}
                   total: {type: integer}
                   items: {type: array, items: {$ref: "#/components/schemas/Holding"}}
         default: {$ref: "#/components/responses/Error"}
@@ -248,9 +249,47 @@ paths:
       responses: {"200": {$ref: "#/components/responses/Spans"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/traces/{id}:
     get:
-      summary: The spans of a trace from all instances, by start.
+      summary: A message's life, from the history and from the spans that the instances still have.
       parameters: [{name: id, in: path, required: true, description: "A trace, message or correlation id.", schema: {type: string}}]
-      responses: {"200": {$ref: "#/components/responses/Spans"}, default: {$ref: "#/components/responses/Error"}}
+      responses:
+        "200": {description: What is known., content: {application/json: {schema: {$ref: "#/components/schemas/Trace"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/history:
+    get:
+      summary: Search the history. It answers 409 while none is kept.
+      parameters:
+        - {name: destination, in: query, description: "A name or pattern: where a message was sent, or a holder that gained or lost it.", schema: {type: string}}
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - {name: event, in: query, description: "Events, with commas between.", schema: {type: string}, example: "expired,dead-lettered"}
+        - $ref: "#/components/parameters/selector"
+        - {name: order, in: query, description: Which come first., schema: {enum: [oldest, newest], default: oldest}}
+        - $ref: "#/components/parameters/after"
+        - {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 10000}}
+        - $ref: "#/components/parameters/maxBody"
+      responses:
+        "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Events"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/history/replay:
+    post:
+      summary: Send messages of the history again, in their first order. What an earlier replay sent to the same place is left out.
+      parameters:
+        - {name: destination, in: query, required: true, description: One queue or topic., schema: {type: string}}
+        - $ref: "#/components/parameters/since"
+        - $ref: "#/components/parameters/until"
+        - name: event
+          in: query
+          description: The event that picks the messages, and that the times apply to. Without it, accepted and unrouted.
+          schema: {enum: [accepted, unrouted, acknowledged, expired, dead-lettered, moved, purged]}
+        - $ref: "#/components/parameters/selector"
+        - {name: to, in: query, description: "A destination, whose routes apply. Without it, the holders that had each message.", schema: {type: string}}
+        - {name: again, in: query, description: "A time. Replays before it are disregarded, so their messages are sent once more.", schema: {type: string}}
+        - {name: dryRun, in: query, description: Only count., schema: {type: boolean}}
+      responses:
+        "200":
+          description: "JSON Lines with the tally so far. The last has `done` or `error`. A client that hangs up stops the replay."
+          content: {application/jsonl: {schema: {$ref: "#/components/schemas/Tally"}}}
+        default: {$ref: "#/components/responses/Error"}
   /api/v1/export:
     get:
       summary: Destinations, durable subscriptions, their messages and the schedule. Nothing is consumed.
@@ -319,6 +358,8 @@ components:
     selector: {name: selector, in: query, description: A JMS selector., schema: {type: string}}
     id: {name: id, in: query, description: A message id., schema: {type: string}}
     after: {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
+    since: {name: since, in: query, description: "RFC 3339, a date, or an age such as 2d. In UTC unless it names a zone.", schema: {type: string}}
+    until: {name: until, in: query, description: "Like since, and itself left out.", schema: {type: string}}
     offset: {name: offset, in: query, schema: {type: integer, default: 0}}
     limit: {name: limit, in: query, schema: {type: integer, default: 100, minimum: 1, maximum: 1000}}
     maxBody: {name: maxBody, in: query, description: Bytes of each body to show; 0 for all., schema: {type: integer, default: 4096}}
@@ -401,6 +442,7 @@ components:
         storedBytes: {type: integer}
         pagedBytes: {type: integer, description: Non-persistent messages that are in the store.}
         storeTrouble: {type: string}
+        history: {$ref: "#/components/schemas/HistoryStatus"}
         mqtt:
           description: Absent while there is nothing to count. Sessions are those that outlive a connection, and away those that have none.
           properties: {clients: {type: integer}, sessions: {type: integer}, away: {type: integer}, retained: {type: integer}, wills: {type: integer}}
@@ -653,6 +695,72 @@ components:
         attributes: {type: object, description: "Such as messaging.operation.name, messaging.destination.name and messaging.message.id."}
         links: {type: array, items: {properties: {traceId: {type: string}, spanId: {type: string}}}}
         error: {type: string}
+    Trace:
+      required: [spans, events, now]
+      properties:
+        spans: {type: array, description: By start., items: {$ref: "#/components/schemas/Span"}}
+        warning: {type: string, description: Which instances did not answer.}
+        events: {type: array, description: Oldest first. Several messages may share the id., items: {$ref: "#/components/schemas/Event"}}
+        now: {type: array, description: The holders that still have one of the messages., items: {$ref: "#/components/schemas/Whereabouts"}}
+        incomplete: {type: array, description: Why something may be missing., items: {type: string}}
+    Events:
+      required: [items]
+      properties:
+        items: {type: array, items: {$ref: "#/components/schemas/Event"}}
+        next: {type: string, description: "Present while there is more to look at, even if this page is short or empty."}
+        incomplete: {type: array, description: Why something may be missing., items: {type: string}}
+    Event:
+      required: [time, event, messageId]
+      properties:
+        time: {type: string, format: date-time}
+        event: {enum: [accepted, unrouted, acknowledged, redelivered, expired, dead-lettered, moved, purged, replayed]}
+        messageId: {type: string}
+        correlationId: {type: string}
+        traceId: {type: string}
+        replayOf: {type: string, description: The id of the message that this one is a replay of.}
+        destination: {type: string, description: "Where it was sent, or the holder that lost it. Absent if the user may read only one of `holders`."}
+        subscription: {type: string, description: "CLIENT:NAME, (schedule) or (retained)."}
+        actor: {type: string, description: The user and client id. Absent for the broker itself.}
+        reason: {type: string, description: "The cause, or a line for each route and filter."}
+        holders: {type: array, description: Those that keep it from here on., items: {$ref: "#/components/schemas/Keeper"}}
+        message: {$ref: "#/components/schemas/Message"}
+        bodyDropped: {type: boolean, description: The history does not keep this message's body.}
+    Keeper:
+      properties: {destination: {type: string}, subscription: {type: string}}
+    Whereabouts:
+      required: [messageId, state]
+      properties:
+        messageId: {type: string}
+        destination: {type: string}
+        subscription: {type: string}
+        state: {enum: [waiting, in-flight, prepared, scheduled, retained]}
+        consumer: {type: string, description: Or the prepared transaction.}
+        deliveries: {type: integer}
+        due: {type: string, format: date-time}
+    Tally:
+      required: [count, earlier, bodiless, skipped, asOf]
+      properties:
+        count: {type: integer, description: "Messages sent, or in a dry run those that would be."}
+        earlier: {type: integer, description: Left out because an earlier replay sent them.}
+        bodiless: {type: integer, description: Not sent because the history lacks their bodies.}
+        bodilessIds: {type: array, description: The first 20 of those., items: {type: string}}
+        skipped: {type: integer, description: Not sent because they have no place to go.}
+        reason: {type: string, description: Why the first of those has none.}
+        incomplete: {type: array, description: Why something may be missing., items: {type: string}}
+        asOf: {type: string, format: date-time, description: "The owner's time. As `until`, it holds a replay to what a dry run counted."}
+        done: {type: boolean}
+        error: {type: string}
+    HistoryStatus:
+      description: Absent while no history is kept.
+      required: [keepSeconds, files, storedBytes, lagSeconds]
+      properties:
+        keepSeconds: {type: number}
+        files: {type: integer}
+        storedBytes: {type: integer}
+        oldest: {type: string, format: date-time}
+        lagSeconds: {type: number, description: The age of the oldest event that is in no file. Up to 60 is usual.}
+        problem: {type: string, description: Why it cannot be written.}
+        waiting: {type: string, description: Why it is not kept yet.}
     Line:
       description: One line of an export. A message with `subscription` is of that subscription's backlog, and one with `due` is scheduled.
       properties:

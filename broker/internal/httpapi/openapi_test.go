@@ -13,6 +13,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/build"
 	"github.com/weirmq/weirmq/broker/internal/cluster"
+	"github.com/weirmq/weirmq/broker/internal/history"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/shard"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -93,8 +94,9 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 		"Route": operate.Route{}, "Subscription": operate.Subscription{}, "Instance": instance{}, "Holding": operate.Holding{},
 		"Messages": messagePage{}, "Message": operate.Message{}, "Property": operate.Property{}, "Explanation": operate.Explanation{},
 		"Diagnosis": operate.Diagnosis{}, "Span": telemetry.Span{}, "Line": operate.Line{}, "Counts": operate.Counts{},
-		"Confirmation": cluster.Confirmation{},
-		"Caller":       caller{}, "Release": build.Info{},
+		"Caller": caller{}, "Release": build.Info{},
+		"Confirmation": cluster.Confirmation{}, "Event": history.Event{}, "Events": history.Page{}, "Tally": replayLine{},
+		"HistoryStatus": history.Status{}, "Keeper": operate.Keeper{},
 	} {
 		var fields []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(value)) {

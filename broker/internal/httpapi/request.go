@@ -39,6 +39,8 @@ type request struct {
 	access  operate.Access
 	session *session.Session // nil until the shard is needed
 	touched *int             // for the audit log
+
+	readsHistory bool // it has a place among the readers
 }
 
 // statusError is a refusal with its HTTP status.

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
+	"github.com/weirmq/weirmq/broker/internal/history"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/dispatch"
@@ -98,8 +99,9 @@ func (a *API) findTrace(r *request) error {
 		return invalid("give a trace, message or correlation id")
 	}
 	found := a.gatherSpans(r, traceQuery{ID: id})
-	if len(found.Spans) == 0 && found.Warning == "" {
-		return failure(http.StatusNotFound, "no recent trace has the id %.200q; the message may not have been sampled, or newer spans have replaced its own", id)
+	past, whyNot := a.traceHistory(r, id)
+	if len(found.Spans)+len(past.Events) == 0 && found.Warning == "" {
+		return failure(http.StatusNotFound, "no recent trace has the id %.200q, as the message was not sampled or newer spans have replaced its own; %s", id, whyNot)
 	}
 	// Only the instances that saw the message know its id. Others may have more of the same traces.
 	known, followed := map[string]bool{}, map[string]bool{id: true}
@@ -118,5 +120,8 @@ func (a *API) findTrace(r *request) error {
 		}
 	}
 	slices.SortStableFunc(found.Spans, func(a, b telemetry.Span) int { return a.Start.Compare(b.Start) })
-	return r.answer(found)
+	return r.answer(struct {
+		spans
+		history.Trace
+	}{found, past})
 }

@@ -53,6 +53,10 @@ type Request struct {
 
 	Message *Message
 	Lines   []Line
+
+	Whereabouts []Whereabouts `json:",omitempty"`
+	Run         uint64        `json:",omitempty"`
+	Parcels     []Parcel      `json:",omitempty"`
 }
 
 // Page is a part of a listing.

@@ -151,14 +151,17 @@ func (rt *router) admitPlanned(p *planned, actor string) {
 			reached++
 		}
 	}
-	rt.holdings.admit(p.message, actor, describeHops(p.hops), reached)
+	rt.holdings.admit(p.message, actor, describeHops(p.origin, p.hops), reached)
 }
 
 // describeHops gives each decision a line that starts with its target in quotes, by which a reader's rights are judged.
-func describeHops(hops []dispatch.Hop) string {
-	var b []byte
-	for i, hop := range hops {
-		if i > 0 {
+func describeHops(origin string, hops []dispatch.Hop) string {
+	if len(hops) == 0 {
+		return origin
+	}
+	b := []byte(origin)
+	for _, hop := range hops {
+		if len(b) > 0 {
 			b = append(b, '\n')
 		}
 		if b = strconv.AppendQuote(b, hop.To.String()); hop.Refusal == "" {

@@ -20,6 +20,7 @@ type operator struct {
 	explainer *explainer
 	importer  *importer
 	listings  *listings
+	replayer  *replayer
 	stepper   *stepper
 }
 
@@ -64,6 +65,10 @@ func (op *operator) operate(c call, request []byte) {
 		err = op.stepper.browseStep(o)
 	case operate.Purge, operate.Move, operate.Retry:
 		err = op.editor.changeStep(o)
+	case operate.Locate:
+		op.calls.reply(c, op.replayer.locate(o))
+	case operate.Replay:
+		err = op.replayer.replay(o)
 	case operate.Import:
 		op.calls.finish(c, op.importer.importLines(o))
 	case operate.Unsubscribe:

@@ -71,6 +71,7 @@ type planned struct {
 	instead    func()
 	repeated   bool
 	madeBy     string // the actor, if the broker has made the message and the history is to take it in
+	origin     string // what the history says of where it came from
 	deliveries uint32 // by another broker
 }
 

@@ -92,7 +92,9 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	editor := &editor{turn: t, agenda: agenda, calls: calls, deadLetters: deadLetters, destinations: destinations,
 		directory: directory, holdings: holdings, ledger: ledger, router: router, schedule: schedule, stepper: stepper,
 		subscriptions: subscriptions}
-	operator := &operator{turn: t, calls: calls, diagnoser: diagnoser, editor: editor, explainer: explainer, importer: importer,
+	replayer := &replayer{turn: t, calls: calls, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+		router: router, schedule: schedule}
+	operator := &operator{turn: t, replayer: replayer, calls: calls, diagnoser: diagnoser, editor: editor, explainer: explainer, importer: importer,
 		listings: listings, stepper: stepper}
 
 	// The links.

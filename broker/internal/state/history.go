@@ -133,11 +133,30 @@ func (d *Decoder) event() Event {
 func (b *Batch) Held() []segment.Entry {
 	unheld := map[uint64]bool{}
 	for _, record := range b.Records {
-		if e, is := record.(Event); is && e.Holder == 0 && len(e.Takers) == 0 {
+		if e, is := record.(Event); is && e.Kind <= Unrouted && len(e.Takers) == 0 {
 			for _, item := range e.Items {
 				unheld[item.Number] = true
 			}
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(b.Messages), func(e segment.Entry) bool { return unheld[e.Number] })
+}
+
+// The labels of the holders that are neither queues nor subscriptions.
+const (
+	ScheduleLabel = "(schedule)"
+	RetainedLabel = "(retained)"
+)
+
+// Label is what the history calls a holder, beside its destination. A queue needs none.
+func (d *Declare) Label() string {
+	switch {
+	case d.Kind == Schedule:
+		return ScheduleLabel
+	case d.Kind == Durable:
+		return d.ClientID + ":" + d.Name
+	case d.Kind == Destination && d.Destination.Kind.IsQueue():
+		return ""
+	}
+	return RetainedLabel
 }
