@@ -72,6 +72,11 @@ func field(m *segment.Message, at segment.Destination, deliveries uint32, name s
 		return segment.Value{Type: segment.Long, Number: cmp.Or(stamps.Arrived, m.Timestamp)}
 	case segment.TransactionStamp:
 		return optional(m.TransactionID())
+	case "JMS_WeirMQ_OriginalDestination":
+		if m.Original.IsZero() && !at.IsZero() && at != m.Destination {
+			return optional(m.Destination.String())
+		}
+		return optional(m.Original.String())
 	case "JMSXUserID":
 		return optional(m.UserID)
 	}

@@ -153,7 +153,9 @@ func (f *apiFlags) show(w io.Writer, answer any, describe func(*report)) error {
 type listing[T any] struct {
 	Total int               `json:"total"`
 	Raw   []json.RawMessage `json:"items"`
-	items []T
+	// Hidden counts what the user may not read, where a route tells.
+	Hidden int `json:"hidden,omitempty"`
+	items  []T
 }
 
 const apiPage = 1000
@@ -168,7 +170,7 @@ func readListing[T any](ctx context.Context, f *apiFlags, path string, parameter
 		if _, err := f.get(ctx, path, parameters, &page); err != nil {
 			return all, err
 		}
-		all.Total = page.Total
+		all.Total, all.Hidden = page.Total, page.Hidden
 		if err := all.add(page.Raw); err != nil || len(page.Raw) == 0 || len(all.Raw) >= all.Total || uint(len(all.Raw)) == limit {
 			return all, err
 		}
@@ -195,8 +197,11 @@ func (l *listing[T]) add(items []json.RawMessage) error {
 
 // tabulate adds the items as a table, or says that there are none.
 func (l *listing[T]) tabulate(r *report, noun, heading string, row func(T) []any) {
+	if l.Hidden > 0 {
+		defer r.line("Left out: %s that you may not read.", count(l.Hidden, noun))
+	}
 	if len(l.items) == 0 {
-		r.line("No %ss.", noun)
+		r.line("No %ss%s.", noun, choose(l.Hidden > 0, " that you may read", ""))
 		return
 	}
 	rows := make([][]any, len(l.items))

@@ -103,6 +103,8 @@ type Node struct {
 	fullAt  time.Time // when it last gave up an epoch for want of space
 	custody custody
 
+	departures departures
+
 	// stopping ends when Close begins, and life when it has finished or gives up.
 	stopping, life context.Context
 	stop, abort    context.CancelFunc

@@ -133,6 +133,7 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 		case err != nil:
 			if !o.isClosed() {
 				n.log.Warn("lost the link to an instance", "peer", about.ID, "error", err)
+				n.departures.noteLeft(about.ID, false)
 			}
 			return nil
 		case frame.Commands != nil:
@@ -142,6 +143,7 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 			o.inbox.post(input{from: from, held: frame.Held})
 		case said.Farewell != nil:
 			n.log.Info("an instance has left", "peer", about.ID)
+			n.departures.noteLeft(about.ID, true)
 			p.close(ErrStopping)
 			return nil
 		default:

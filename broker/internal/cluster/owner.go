@@ -82,6 +82,8 @@ func (n *Node) own(head journal.Head) {
 		node: n, epoch: log.Epoch(), journal: log, inbox: newInbox(), ended: make(chan struct{}), afterHandOver: head.Released,
 		channels: map[string]*channel{}, peers: map[string]*peer{},
 	}
+	n.departures.noteClaimant(head.Owner, head.Epoch)
+	n.departures.noteOwner(n.opts.Instance, o.epoch, head.Released)
 	o.backing, o.lostTails = newBacking(o, head), recovered.LostTails
 	n.settleTail(o.epoch, o.lostTails)
 	options := shard.Options{Epoch: o.epoch, Instance: n.opts.Instance, Memory: n.opts.Memory}

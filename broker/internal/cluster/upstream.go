@@ -120,6 +120,7 @@ func (n *Node) dialOwner(ctx context.Context, head journal.Head) (*peer, error) 
 	if err == nil {
 		n.meet(p, said.About)
 		n.settleTail(head.Epoch, said.LostTails)
+		n.departures.noteOwner(head.Owner, head.Epoch, said.AfterHandOver)
 		if said.AfterHandOver {
 			n.opts.Sessions.HandedOver(head.Epoch - 1)
 		}

@@ -32,6 +32,8 @@ type answer struct {
 	Sessions   int              `json:",omitempty"`
 	LeaseEnded bool             `json:",omitempty"`
 	Problem    string           `json:",omitempty"`
+
+	Departures []cluster.Departure `json:",omitempty"`
 }
 
 // Answer is this instance's part in a cluster.Node's Gather.
@@ -47,7 +49,7 @@ func (a *API) Answer(ctx context.Context, encoded []byte) []byte {
 		own = a.ownBridges(*q.Bridges)
 	case q.Verdict == nil:
 		own.Store, own.Sessions = a.rates.since(a.billedUse(), time.Now()), a.Hub.Figures().Sessions
-		err = a.Ready()
+		own.Departures, err = a.Node.Departures(), a.Ready()
 	case q.Lender == a.Hub.Instance():
 		err = a.leases.settle(ctx, *q.Verdict)
 		own.LeaseEnded = errors.Is(err, errLeaseEnded)
@@ -90,6 +92,8 @@ type overview struct {
 	User       string    `json:"user,omitempty"`
 	Time       time.Time `json:"time"`
 	Instances  int       `json:"instances"`
+
+	Departures []cluster.Departure `json:"departures,omitempty"`
 	shard.Totals
 	Store   []storeUse      `json:"store"`
 	History *history.Status `json:"history,omitempty"`
@@ -106,8 +110,9 @@ func (a *API) overview(r *request) error {
 	answers, err := a.gather(r.Context(), question{})
 	o.Instances, o.Warning = len(answers), textOf(err)
 	for _, one := range answers {
-		o.Store = addUse(o.Store, one.Store)
+		o.Store, o.Departures = addUse(o.Store, one.Store), append(o.Departures, one.Departures...)
 	}
+	o.Departures = cluster.MergeDepartures(o.Departures)
 	o.Store = slices.DeleteFunc(o.Store, func(u storeUse) bool { return u.Operation == toStandby && u.Bytes == 0 })
 	stored := o.StoredBytes
 	if o.History = a.historyStatus(r); o.History != nil {

@@ -134,6 +134,7 @@ func (a *API) routes() []route {
 		{"GET /api/v1/bridges", "", a.bridges},
 		{"GET /api/v1/subscriptions", "destination" + paging, list(operate.Subscriptions)},
 		{"DELETE /api/v1/subscriptions", "clientId subscription" + action + "unsubscribe", deleteSubscription},
+		{"GET /api/v1/mqtt/sessions", "search" + paging, list(operate.MQTTSessions)},
 		{"GET /api/v1/instances", "", a.instances},
 		{"GET /api/v1/usage", paging, a.usage},
 		{"GET /api/v1/messages", holder + sieve + browse, browseMessages},

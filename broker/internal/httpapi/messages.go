@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/hex"
 	"encoding/json"
@@ -73,7 +74,7 @@ func (r *request) browse(q operate.Request, maxBody int, patience time.Duration)
 }
 
 func weigh(m *operate.Message) int {
-	bytes := len(m.Body) + len(m.BodyBase64) + len(m.CorrelationID) + len(m.Type) + len(m.GroupID)
+	bytes := len(m.Body) + len(m.BodyBase64) + len(m.PayloadBase64) + len(m.CorrelationID) + len(m.Type) + len(m.GroupID)
 	for _, p := range m.Properties {
 		bytes += len(p.Name) + len(p.Value)
 	}
@@ -97,6 +98,8 @@ func present(m *operate.Message, maxBody int) {
 					stored = nil
 				}
 			}
+		} else if maxBody > 0 && !bytes.Equal(text, stored) {
+			m.PayloadBase64, m.Truncated = bytes.Clone(text[:min(len(text), maxBody)]), len(text) > maxBody
 		}
 	}
 	if m.BodyBase64 = stored; maxBody > 0 && len(stored) > maxBody {
@@ -219,6 +222,8 @@ func sendJSON(r *request) error {
 type receipt struct {
 	ID      string `json:"id"`
 	TraceID string `json:"traceId,omitempty"`
+	// Reached is unknown if the owner changed during the send, or is of an older release.
+	Reached json.RawMessage `json:"reached,omitempty"`
 }
 
 // send returns once the message is confirmed.
@@ -226,7 +231,7 @@ func (r *request) send(m *segment.Message) (sent receipt, err error) {
 	if err := r.checkSize(m); err != nil {
 		return sent, err
 	}
-	_, err = r.await(func(reply session.Reply) {
+	sent.Reached, err = r.await(func(reply session.Reply) {
 		m.ID = segment.MessageID{Producer: r.session.ID() + ":-1:1", Sequence: 1}
 		m.Timestamp = cmp.Or(m.Timestamp, time.Now().UnixMilli())
 		r.session.Send(m, 1, reply)

@@ -76,7 +76,7 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /api/v1/routes:
     get:
-      summary: The configured routes, and the edges that messages have taken since this owner took over.
+      summary: The configured routes, the edges that lead on from them, and those that messages have taken since this owner took over.
       parameters: [{$ref: "#/components/parameters/offset"}, {$ref: "#/components/parameters/limit"}]
       responses:
         "200":
@@ -85,7 +85,27 @@ paths:
             application/json:
               schema:
                 required: [total, items]
-                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Route"}}}
+                properties:
+                  total: {type: integer}
+                  items: {type: array, items: {$ref: "#/components/schemas/Route"}}
+                  hidden: {type: integer, description: Routes that are left out because the user may not read one of their ends.}
+                  hiddenFrom: {type: array, items: {type: string}, description: "The sources of those, where the user may read them."}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/mqtt/sessions:
+    get:
+      summary: What is kept for MQTT clients. A user who may not read everything sees only their own.
+      parameters:
+        - {name: search, in: query, description: "Part of the client id, in any letter case.", schema: {type: string}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/MQTTSession"}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/bridges:
     get:
@@ -169,7 +189,19 @@ paths:
       responses:
         "200":
           description: Confirmed.
-          content: {application/json: {schema: {required: [id], properties: {id: {type: string}, traceId: {type: string}}}}}
+          content:
+            application/json:
+              schema:
+                required: [id]
+                properties:
+                  id: {type: string}
+                  traceId: {type: string}
+                  reached:
+                    description: Absent if the owner changed during the send.
+                    properties:
+                      holders: {type: integer, description: The queues and subscribers that got it.}
+                      scheduled: {type: boolean}
+                      retained: {type: boolean, description: A topic keeps it for later subscribers.}
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Delete one waiting message.
@@ -421,6 +453,12 @@ components:
         time: {type: string, format: date-time}
         epoch: {type: integer, description: Counters start again when it changes.}
         instances: {type: integer}
+        departures:
+          description: The last 32 that running instances have seen, newest first. One with a successor is a takeover.
+          type: array
+          items:
+            required: [time, instance]
+            properties: {time: {type: string, format: date-time}, instance: {type: string}, graceful: {type: boolean}, successor: {type: string}, epoch: {type: integer}}
         connections: {type: integer}
         destinations: {type: integer}
         consumers: {type: integer}
@@ -505,10 +543,11 @@ components:
       properties:
         from: {type: string}
         to: {type: string}
-        rule: {enum: [composite, virtual-topic, mirror]}
+        rule: {enum: [composite, virtual-topic, mirror, wildcard], description: "`wildcard` leads from a target that is a pattern to a match, and has no counts."}
         selector: {type: string}
         configured: {type: boolean, description: "A line of the table, which may have wildcards. Other edges arose from such a line."}
         forwardOnly: {type: boolean, description: The source keeps no copy.}
+        keepsUnmatched: {type: boolean, description: The source keeps only what no route takes.}
         passed: {type: integer}
         refused: {type: integer}
     Bridge:
@@ -539,6 +578,19 @@ components:
               forwarded: {type: integer}
               received: {type: integer}
               problem: {type: string, description: Why it is not forwarded for now.}
+    MQTTSession:
+      required: [clientId, expirySeconds, subscriptions, filters, waiting, inFlight]
+      properties:
+        clientId: {type: string}
+        user: {type: string}
+        connection: {type: string}
+        awaySince: {type: string, format: date-time}
+        expirySeconds: {type: integer, description: How long it outlives its connection; 4294967295 for ever.}
+        will: {type: boolean}
+        subscriptions: {type: integer}
+        filters: {type: array, items: {type: string}, description: The first 20.}
+        waiting: {type: integer}
+        inFlight: {type: integer}
     Subscription:
       required: [clientId, name, destination]
       properties:
@@ -590,7 +642,7 @@ components:
     Holding:
       required: [kind, messages, storedBytes]
       properties:
-        kind: {enum: [queue, subscription, subscriber, schedule, transaction]}
+        kind: {enum: [queue, subscription, subscriber, retained, schedule, transaction]}
         destination: {type: string}
         clientId: {type: string}
         name: {type: string, description: Of a subscription or a prepared transaction.}
@@ -625,6 +677,7 @@ components:
         compressed: {type: boolean}
         body: {type: string, description: "The body as text, if it has such a form."}
         bodyBase64: {type: string, description: "The stored bytes, if `body` is not exactly those. It wins over `body`."}
+        payloadBase64: {type: string, readOnly: true, description: "The producer's bytes, if they are no text and not the stored ones. Absent with maxBody=0."}
         size: {type: integer, readOnly: true, description: Bytes of the stored body.}
         truncated: {type: boolean, readOnly: true}
         traceId: {type: string, readOnly: true}
@@ -644,6 +697,7 @@ components:
       properties:
         destination: {type: string}
         due: {type: string, format: date-time, description: If the message would first wait in the schedule.}
+        copies: {type: integer, description: "How many targets there are, with those that are left out."}
         notes: {type: array, items: {type: string}}
         hops:
           type: array

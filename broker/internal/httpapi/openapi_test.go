@@ -97,6 +97,7 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 		"Caller": caller{}, "Release": build.Info{},
 		"Confirmation": cluster.Confirmation{}, "Event": history.Event{}, "Events": history.Page{}, "Tally": replayLine{},
 		"HistoryStatus": history.Status{}, "Keeper": operate.Keeper{},
+		"MQTTSession": operate.MQTTSession{},
 	} {
 		var fields []string
 		for _, field := range reflect.VisibleFields(reflect.TypeOf(value)) {

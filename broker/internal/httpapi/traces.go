@@ -39,19 +39,20 @@ func (a *API) ownSpans(q traceQuery) []telemetry.Span {
 		found = a.Telemetry.Find(q.ID)
 	case q.Work:
 		found = a.Telemetry.RecentWork(q.Limit)
-	case seesAll && q.Destination.IsZero():
+	case !q.Destination.IsZero():
+		found = a.Telemetry.RecentSteps()
+	case seesAll:
 		found = a.Telemetry.RecentMessages(q.Limit)
 	default:
 		found = a.Telemetry.RecentMessages(searchedSpans)
 	}
 	found = slices.DeleteFunc(found, func(s telemetry.Span) bool {
 		at := segment.ParseDestination(textAttribute(s, "weirmq.destination.kind")+"://"+textAttribute(s, "messaging.destination.name"), 0)
-		matches := func(part segment.Destination) bool { return dispatch.Matches(q.Destination, part) }
-		if !q.Destination.IsZero() && !slices.ContainsFunc(at.Parts(), matches) {
-			return true
-		}
-		return !seesAll && (at.IsZero() || !access.Reads(at))
+		return !q.Destination.IsZero() && !cameTo(q.Destination, s, at) || !seesAll && (at.IsZero() || !access.Reads(at))
 	})
+	if !q.Destination.IsZero() {
+		found = firstOfEachMessage(found)
+	}
 	for _, s := range found {
 		for _, key := range []string{string(telemetry.FromKey), string(telemetry.TargetKey)} {
 			if other := textAttribute(s, key); other != "" && !access.Reads(segment.ParseDestination(other, segment.Queue)) {
@@ -60,6 +61,27 @@ func (a *API) ownSpans(q traceQuery) []telemetry.Span {
 		}
 	}
 	return found[:min(len(found), cmp.Or(q.Limit, len(found)))]
+}
+
+// cameTo reports whether a step shows its message at a destination that the pattern matches, or on its way there as a dead letter or by a move.
+func cameTo(pattern segment.Destination, s telemetry.Span, at segment.Destination) bool {
+	target := segment.ParseDestination(textAttribute(s, string(telemetry.TargetKey)), segment.Queue)
+	return s.Attributes[string(telemetry.MatchedKey)] != false &&
+		slices.ContainsFunc(append(at.Parts(), target), func(d segment.Destination) bool { return d.Name != "" && dispatch.Matches(pattern, d) })
+}
+
+// firstOfEachMessage keeps the earliest of each message's spans. It returns them newest first.
+func firstOfEachMessage(all []telemetry.Span) []telemetry.Span {
+	slices.SortStableFunc(all, func(a, b telemetry.Span) int { return a.Start.Compare(b.Start) })
+	seen := map[[2]string]bool{}
+	all = slices.DeleteFunc(all, func(s telemetry.Span) bool {
+		message := [2]string{s.TraceID, textAttribute(s, "messaging.message.id")}
+		later := seen[message]
+		seen[message] = true
+		return later
+	})
+	slices.Reverse(all)
+	return all
 }
 
 func textAttribute(s telemetry.Span, key string) string {
@@ -85,7 +107,7 @@ func (a *API) recentTraces(r *request) error {
 		return err
 	}
 	recent := a.gatherSpans(r, traceQuery{Work: r.query.Get("of") == "work", Destination: asked.Destination, Limit: asked.Limit})
-	slices.Reverse(recent.Spans)
+	recent.Spans = firstOfEachMessage(recent.Spans)
 	recent.Spans = recent.Spans[:min(len(recent.Spans), asked.Limit)]
 	return r.answer(recent)
 }

@@ -84,7 +84,7 @@ type Events struct {
 type Result struct {
 	Seq    uint64
 	Err    *Error
-	Answer []byte // JSON, for Recover and Operate
+	Answer []byte // JSON, for Recover, Operate and the Send of a quiet connection
 }
 
 // Delivery gives a message to a consumer. Without a message it ends a browse, a pull or a drain.

@@ -39,8 +39,10 @@ type Message struct {
 	Compressed bool   `json:"compressed,omitempty"`
 	Body       string `json:"body,omitempty"`
 	BodyBase64 []byte `json:"bodyBase64,omitempty"`
-	Size       int    `json:"size"`
-	Truncated  bool   `json:"truncated,omitempty"`
+	// PayloadBase64 is the bytes that the producer wrote, where they are no text and are stored in another form.
+	PayloadBase64 []byte `json:"payloadBase64,omitempty"`
+	Size          int    `json:"size"`
+	Truncated     bool   `json:"truncated,omitempty"`
 
 	TraceID    string    `json:"traceId,omitempty"`
 	Deliveries uint32    `json:"deliveries,omitempty"`

@@ -19,7 +19,7 @@ const (
 	Totals        Op = "totals"        // shard.Totals
 	Destinations  Op = "destinations"  // Page[shard.DestinationFigures]
 	Consumers     Op = "consumers"     // Page[Consumer]
-	Routes        Op = "routes"        // Page[Route]
+	Routes        Op = "routes"        // RouteTable
 	Subscriptions Op = "subscriptions" // Page[Subscription]
 	Usage         Op = "usage"         // Holdings
 	Inventory     Op = "inventory"     // []Stock
@@ -100,18 +100,6 @@ type Consumer struct {
 	Browser      bool                `json:"browser,omitempty"`
 }
 
-// Route is a line of the routing table, or an edge that arose from one.
-type Route struct {
-	From        segment.Destination `json:"from"`
-	To          segment.Destination `json:"to"`
-	Rule        string              `json:"rule"`
-	Selector    string              `json:"selector,omitempty"`
-	Configured  bool                `json:"configured,omitempty"`
-	ForwardOnly bool                `json:"forwardOnly,omitempty"`
-	Passed      uint64              `json:"passed"`
-	Refused     uint64              `json:"refused"`
-}
-
 // Subscription is a durable subscription.
 type Subscription struct {
 	ClientID     string              `json:"clientId"`
@@ -150,6 +138,7 @@ type Explanation struct {
 	Due         time.Time           `json:"due,omitzero"`
 	Hops        []Hop               `json:"hops"`
 	Targets     []Target            `json:"targets"`
+	Copies      int                 `json:"copies"` // the targets, with those that are left out
 	Notes       []string            `json:"notes"`
 }
 

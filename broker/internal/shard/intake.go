@@ -102,6 +102,10 @@ func (it *intake) attempt(c call, command link.Command) *obstacle {
 		return blocked
 	}
 	switch {
+	case commit == nil && c.conn.Quiet && it.router.plan.isOneMessage(): // the HTTP API tells its caller
+		reach := it.router.plan.reach()
+		it.enact(c.conn, command, false)
+		it.calls.reply(c, reach)
 	case commit == nil:
 		if it.enact(c.conn, command, once); once {
 			it.notes.noteReceived(c.conn, send.Once)

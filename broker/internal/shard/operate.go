@@ -51,6 +51,8 @@ func (op *operator) operate(c call, request []byte) {
 		op.calls.reply(c, op.listings.consumers(o))
 	case operate.Routes:
 		op.calls.reply(c, op.listings.routes(o))
+	case operate.MQTTSessions:
+		op.calls.reply(c, op.listings.mqttSessions(o))
 	case operate.Subscriptions:
 		op.calls.reply(c, op.listings.subscriptions(o))
 	case operate.Usage:

@@ -57,6 +57,7 @@ func (xp *explainer) explain(o *operation) *link.Error {
 			hidden = true
 		}
 	})
+	e.Copies = len(targets)
 	for _, name := range targets {
 		if !o.Reads(name) || len(e.Targets) >= maxExplained {
 			hidden = true

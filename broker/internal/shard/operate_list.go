@@ -9,7 +9,6 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
-	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -185,52 +184,6 @@ func (li *listings) consumers(o *operation) operate.Page[operate.Consumer] {
 		}
 		return listed
 	})
-}
-
-func (li *listings) routes(o *operation) operate.Page[operate.Route] {
-	table := configuredRoutes(&li.config.Routes)
-	all := slices.Clone(table)
-	for _, edge := range li.tally.hops {
-		if !o.Reads(edge.From) || !o.Reads(edge.To) {
-			continue
-		}
-		listed := false
-		for i, line := range table {
-			if line.Rule == edge.Rule && line.Selector == edge.Selector && dispatch.Matches(line.From, edge.From) &&
-				(line.Rule != "composite" || line.To == edge.To) {
-				all[i].Passed, all[i].Refused = all[i].Passed+edge.Passed, all[i].Refused+edge.Refused
-				listed = listed || line.From == edge.From && line.To == edge.To
-			}
-		}
-		if !listed {
-			all = append(all, operate.Route{From: edge.From, To: edge.To, Rule: edge.Rule, Selector: edge.Selector, Passed: edge.Passed, Refused: edge.Refused})
-		}
-	}
-	all = slices.DeleteFunc(all, func(r operate.Route) bool { return !o.Reads(r.From) || !o.Reads(r.To) })
-	return pageOf(o, all, func(a, b operate.Route) int {
-		if a.Configured != b.Configured {
-			return map[bool]int{true: -1, false: 1}[a.Configured]
-		}
-		return cmp.Or(compareDestinations(a.From, b.From), compareDestinations(a.To, b.To), strings.Compare(a.Selector, b.Selector))
-	}, func(r operate.Route) operate.Route { return r })
-}
-
-func configuredRoutes(routes *dispatch.Routes) []operate.Route {
-	var table []operate.Route
-	for _, c := range routes.Composites {
-		for _, f := range c.Forwards {
-			table = append(table, operate.Route{From: c.Source, To: f.To, Rule: "composite", Selector: f.Selector.String(), Configured: true, ForwardOnly: c.ForwardOnly})
-		}
-	}
-	for _, v := range routes.VirtualTopics {
-		table = append(table, operate.Route{Rule: "virtual-topic", Configured: true,
-			From: segment.Destination{Kind: segment.Topic, Name: v.Topic}, To: segment.Destination{Kind: segment.Queue, Name: v.Prefix + v.Topic + v.Postfix}})
-	}
-	if m := routes.Mirror; m != nil {
-		table = append(table, operate.Route{Rule: "mirror", Configured: true,
-			From: segment.Destination{Kind: segment.Queue, Name: ">"}, To: segment.Destination{Kind: segment.Topic, Name: m.Prefix + ">" + m.Postfix}})
-	}
-	return table
 }
 
 func (li *listings) subscriptions(o *operation) operate.Page[operate.Subscription] {

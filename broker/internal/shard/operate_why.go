@@ -54,8 +54,10 @@ func (dg *diagnoser) diagnose(o *operation) *link.Error {
 		return err
 	}
 	why := &diagnosis{operate.Diagnosis{Destination: name, Reasons: []operate.Reason{}}, map[string]int{}}
-	if slices.ContainsFunc(dg.config.Routes.Composites, func(c dispatch.Composite) bool { return c.ForwardOnly && dispatch.Matches(c.Source, name) }) {
+	if none, unmatched := whatItKeeps(&dg.config.Routes, name); none {
 		why.add("forwarded", nil, "%s forwards its messages and keeps no copy; explain shows where they go.", name)
+	} else if unmatched {
+		why.add("forwarded", nil, "%s forwards its messages and keeps only those that no route takes; explain shows where they go.", name)
 	}
 	d := dg.directory.byName[name]
 	if d == nil && len(why.Reasons) == 0 {

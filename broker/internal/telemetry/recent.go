@@ -74,6 +74,17 @@ func (t *Telemetry) RecentMessages(limit int) []Span {
 	return t.recent.newest(messages, limit, func(s sdktrace.ReadOnlySpan) bool { return s.SpanKind() == trace.SpanKindConsumer })
 }
 
+// RecentSteps returns all the spans of messages that this instance has, oldest first.
+func (t *Telemetry) RecentSteps() []Span {
+	t.makeSpans()
+	messages, _ := t.recent.snapshot()
+	steps := make([]Span, len(messages))
+	for i, s := range messages {
+		steps[i] = t.recent.describe(s)
+	}
+	return steps
+}
+
 // RecentWork returns the latest root spans of the instance's own work, such as checkpoints, newest first.
 func (t *Telemetry) RecentWork(limit int) []Span {
 	_, work := t.recent.snapshot()
