@@ -44,7 +44,8 @@ type backing struct {
 	chosen    *channel
 	vacancy   string    // why none is chosen
 	chooseAt  time.Time // if set, when to look again
-	relaxed   bool      // as the journal was last told
+	storeFull bool
+	relaxed   bool // as the journal was last told
 	resigning []resignation
 }
 
@@ -77,6 +78,8 @@ func (b *backing) choose() {
 	}
 	if o.handingOver {
 		best, b.vacancy = nil, "the owner is stopping"
+	} else if b.storeFull {
+		best, b.vacancy = nil, "the store is full, or nearly so"
 	} else if best != nil {
 		switch older, err := o.closeGate(journal.StandbyFormat); {
 		case len(older) > 0:
@@ -88,6 +91,14 @@ func (b *backing) choose() {
 	if best != b.chosen {
 		b.chosen = best
 		b.mirror.Want(b.name())
+	}
+}
+
+// noteUsage does without a standby while the store may refuse what that would confirm.
+func (b *backing) noteUsage(usage state.Usage) {
+	if full := usage.Capacity > 0 && usage.Capacity-usage.StoredBytes < standby.MaxTailBytes; full != b.storeFull {
+		b.storeFull = full
+		b.choose()
 	}
 }
 
@@ -173,7 +184,7 @@ func (b *backing) steer(batch *state.Batch) (wake time.Time) {
 		b.chosen.peer.send(link.Frame{Shipment: orders.Ship}, len(orders.Ship.Batches))
 	}
 	if orders.Name != nil {
-		o.journal.Name(*orders.Name)
+		o.journal.Name(*orders.Name, b.mirror.MaxBytes())
 	}
 	if relaxed := b.mirror.Fallback(o.now) == ""; relaxed != b.relaxed {
 		b.relaxed = relaxed

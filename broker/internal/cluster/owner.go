@@ -241,6 +241,7 @@ func (o *owner) hear(event journal.Event) {
 		o.shard.Loaded(e)
 	case state.Usage:
 		o.shard.SetUsage(e)
+		o.backing.noteUsage(e)
 	case journal.Permitted:
 		o.shard.Permit(e.Until)
 		o.backing.mirror.Permit(e.Until)

@@ -201,7 +201,7 @@ func (s *submission) needsSegment() bool { return s.forced || len(s.messages) > 
 func (c *committer) cut() *upload {
 	u, size, takeAll := new(upload), 0, c.fences > 0
 	for _, s := range c.queue {
-		if (size >= fullSegment || size > 0 && !c.journal.pieces.fits(size+s.size)) && !takeAll {
+		if (size >= fullSegment || size > 0 && !c.fits(size+s.size)) && !takeAll {
 			break
 		}
 		size += s.size
@@ -219,6 +219,12 @@ func (c *committer) cut() *upload {
 		u.change.records = state.Coalesce(u.change.records)
 	}
 	return u
+}
+
+// fits keeps what a standby has confirmed out of a segment for which the reserve of a full store has no room.
+func (c *committer) fits(size int) bool {
+	maxTail := c.journal.maxTail.Load()
+	return c.journal.pieces.fits(size) && (maxTail == 0 || int64(size) <= maxTail)
 }
 
 func (c *committer) launch(ctx context.Context, u *upload) {

@@ -68,6 +68,7 @@ type Journal struct {
 	keeper    *keeper
 	fetcher   *fetcher
 	feed      atomic.Pointer[feed] // set while the history follows the log
+	maxTail   atomic.Int64         // how many bytes a standby may confirm ahead of the bucket; 0 once head names none
 
 	mu         sync.Mutex // guards the rest, and is never held across a request
 	image      *image

@@ -20,6 +20,8 @@ func (s *space) run(ctx context.Context) {
 			s.lookForRoom(ctx)
 		case stored >= reserveSize && !s.complete:
 			s.reserve(ctx)
+		case s.complete && !s.coversTail && s.journal.hasStandby() && stored >= s.journal.maxTail.Load():
+			s.reserveForTail(ctx)
 		case stored < reserveSize && s.reserved.Load():
 			s.releaseIfIdle(ctx)
 		default:
@@ -33,9 +35,23 @@ func (s *space) run(ctx context.Context) {
 
 func (s *space) reserve(ctx context.Context) {
 	s.reserved.Store(true)
+	s.coversTail = false
 	err := errors.Join(s.occupy(ctx, lastReserve, reserveSize/2), s.occupy(ctx, firstReserve, reserveSize/2))
 	if s.complete = err == nil; errors.Is(err, objstore.ErrFull) {
 		s.journal.limitCapacity(err)
+	} else if err != nil {
+		_ = pause.For(ctx, roundInterval) // run notices the end
+	}
+}
+
+// reserveForTail keeps room for all that a standby can confirm, which no new epoch can take back.
+func (s *space) reserveForTail(ctx context.Context) {
+	err := s.occupy(ctx, tailReserve, s.journal.maxTail.Load())
+	if s.coversTail = err == nil; errors.Is(err, objstore.ErrFull) {
+		s.journal.limitCapacity(err)
+	}
+	if _, capacity := s.journal.room(); capacity > 0 {
+		_ = removeReserve(ctx, s.Store, tailReserve) // it goes with the first reserve if this fails
 	} else if err != nil {
 		_ = pause.For(ctx, roundInterval) // run notices the end
 	}
@@ -59,8 +75,8 @@ func (s *space) lookForRoom(ctx context.Context) {
 	for step := int64(reserveSize / 4); pause.For(ctx, rest) == nil; step *= 2 {
 		stored, capacity := j.room()
 		wanted := max(0, capacity-stored) + step
-		if wanted > 2*ampleRoom {
-			return // any send fits
+		if wanted > 2*ampleRoom && rest > 0 {
+			return // any send fits, and no trial has shown that space was added
 		}
 		if !s.hasFree(ctx, reserveSize+wanted) {
 			_ = pause.For(ctx, time.Duration(wanted>>20)*time.Second)

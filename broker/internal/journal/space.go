@@ -14,8 +14,9 @@ import (
 // Two objects keep room for those, and are deleted when the store turns out to be full.
 const (
 	reservePrefix = shardPrefix + "reserve/"
-	firstReserve  = reservePrefix + "0" // for the writes that are under way
-	lastReserve   = reservePrefix + "1" // which no message may use up
+	firstReserve  = reservePrefix + "0"    // for the writes that are under way
+	tailReserve   = firstReserve + "-tail" // for those that a standby has confirmed
+	lastReserve   = reservePrefix + "1"    // which no message may use up
 	trialKey      = reservePrefix + "trial"
 	reserveMagic  = "WMQR 1\n"
 
@@ -39,12 +40,14 @@ const (
 // Trial writes raise the capacity, each time to where a reserve's worth is still free.
 type space struct {
 	objstore.Store
-	journal   *Journal
-	wake      chan struct{} // when usage has changed, or the store has refused
-	mayGiveUp time.Time     // from when
-	trying    atomic.Bool   // a trial may be what takes the room
-	reserved  atomic.Bool   // some of a reserve may be in the store
-	complete  bool          // all of it is; only run uses this
+	journal    *Journal
+	wake       chan struct{} // when usage has changed, or the store has refused
+	mayGiveUp  time.Time     // from when
+	trying     atomic.Bool   // a trial may be what takes the room
+	reserved   atomic.Bool   // some of a reserve may be in the store
+	complete   bool          // all of it is; only run uses this
+	coversTail bool          // and so is the room for a standby's tail
+	adopting   atomic.Bool   // segment 0 is on its way with a standby's tail
 
 	mu       sync.Mutex
 	refusals map[string]time.Time // since when, by key
@@ -94,7 +97,7 @@ func (s *space) note(ctx context.Context, key string, size int, err error) {
 		}
 	case !hasMessages || size <= lightWrite && !isPiece:
 		_ = removeReserve(ctx, s.Store, reservePrefix) // the next refusal tries again
-	case waited >= 2*fullPatience && time.Now().After(s.mayGiveUp) && !j.committer.numbering.Load():
+	case waited >= 2*fullPatience && time.Now().After(s.mayGiveUp) && !j.hasStandby() && !s.adopting.Load():
 		// No acknowledgement can pass this write, and its bytes cannot be taken back while it is in doubt. The next
 		// epoch seals it off, and the sessions send its messages again. What a standby has confirmed would come back too.
 		j.stop(err)

@@ -20,12 +20,14 @@ type Standby struct {
 // Named says that head has been seen to name a standby, or with "" nobody.
 type Named struct{ Instance string }
 
-// Name has head name a standby, or with "" nobody. It never blocks, and must not be called again before [Named] has come.
-func (j *Journal) Name(instance string) {
+// Name has head name a standby that confirms up to maxTail bytes, or with "" nobody.
+// It never blocks, and must not be called again before [Named] has come.
+func (j *Journal) Name(instance string, maxTail int) {
 	var standby Standby
 	if instance != "" {
 		standby = Standby{instance, j.Epoch()}
 		j.committer.numbering.Store(true)
+		j.maxTail.Store(int64(maxTail))
 	}
 	j.workers.Go(func() {
 		j.yield("name", j.Epoch())
@@ -34,11 +36,17 @@ func (j *Journal) Name(instance string) {
 				h.Format = max(h.Format, StandbyFormat)
 			}
 		}})
-		if err == nil {
-			j.outbox.send(Named{instance})
+		if err != nil {
+			return
 		}
+		if instance == "" {
+			j.maxTail.Store(0)
+		}
+		j.outbox.send(Named{instance})
 	})
 }
+
+func (j *Journal) hasStandby() bool { return j.maxTail.Load() > 0 }
 
 // Relax says whether the standby confirms, so that only a pressing batch cannot wait for Options.StandbyInterval.
 func (j *Journal) Relax(relaxed bool) { j.committer.inbox.put(&submission{relax: &relaxed}) }
@@ -58,6 +66,7 @@ func (j *Journal) inherit(im *image, options Options) *submission {
 				s.records, s.messages = append(s.records, batch.Records...), append(s.messages, batch.Messages...)
 			}
 			s.records = state.Coalesce(s.records)
+			j.space.adopting.Store(true)
 			j.log.Info("adopting the standby's tail", "epoch", standby.Epoch, "batches", len(batches), "messages", len(s.messages))
 			return s
 		}

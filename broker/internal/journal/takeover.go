@@ -69,6 +69,7 @@ func (j *Journal) begin(ctx context.Context, head Head, options Options, recover
 
 	j.workers.Go(func() { j.committer.run(j.ctx) })
 	j.workers.Go(func() { j.runPager(j.ctx) })
+	defer j.space.adopting.Store(false)
 	return j.committer.submit(ctx, first)
 }
 

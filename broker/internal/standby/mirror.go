@@ -69,6 +69,9 @@ func NewMirror(interval time.Duration, maxBytes int, inherited bool) *Mirror {
 	return m
 }
 
+// MaxBytes returns the bound on the tail.
+func (m *Mirror) MaxBytes() int { return m.maxBytes }
+
 // Want ends the present standby's service, and chooses the next one, or with "" nobody.
 func (m *Mirror) Want(instance string) {
 	m.wanted, m.shipping = instance, false
