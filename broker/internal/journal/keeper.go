@@ -17,6 +17,8 @@ const (
 	// A round follows a commit within roundInterval, and sooner once replay would have to read longReplay segments.
 	roundInterval = 5 * time.Second
 	longReplay    = 256
+	// With a standby, a round's PUTs would be much of the bill, so it waits for so many segments, or as many seconds.
+	thriftyRound = 15
 	// lastCollection is short, because clients wait for the hand-over that follows it.
 	lastCollection = 200 * time.Millisecond
 )
@@ -97,11 +99,20 @@ func (k *keeper) rest(ctx context.Context, hurry bool) error {
 		}
 	}
 	for rested := headPace; ; rested += headPace {
-		_, capacity := k.journal.room() // in a full store, sends wait for what a round frees
-		if err := pause.For(ctx, headPace); err != nil || hurry || capacity > 0 || rested >= roundInterval || k.unpublished() >= longReplay {
+		stored, capacity := k.journal.room()
+		full := capacity > 0 && capacity-stored < 2*ampleRoom // sends may wait for what a round frees
+		if err := pause.For(ctx, headPace); err != nil || hurry || full || k.isDue(rested) {
 			return err
 		}
 	}
+}
+
+func (k *keeper) isDue(rested time.Duration) bool {
+	segments := k.unpublished()
+	if k.journal.hasStandby() && segments < thriftyRound {
+		return rested >= thriftyRound*time.Second
+	}
+	return rested >= roundInterval || segments >= longReplay
 }
 
 // unpublished counts our segments after our last checkpoint.
