@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -67,8 +68,23 @@ func TestStockClient(t *testing.T) {
 			t.Errorf("the example printed %q and ended with %v, want %q", output, err, want)
 		}
 	})
+	t.Run("SpringSendAndReceiveWaitsOnce", func(t *testing.T) { testRequestReply(t, broker, classes) })
 	t.Run("TLS", func(t *testing.T) { testTLS(t, classes) })
 	runCases(t, broker, java(t, classes, "Main", broker.OpenWire, broker.STOMP, *only))
+}
+
+func testRequestReply(t *testing.T, broker *rig.Broker, classes string) {
+	if *onActiveMQ {
+		t.Skip("it counts WeirMQ's commits")
+	}
+	// Only the segments that somebody has waited for are timed.
+	const awaited, requests, forTheQueue = "weirmq_commit_duration_seconds_count", 20, 2
+	before, beforeErr := broker.Metric(t.Context(), awaited)
+	runErr := java(t, classes, "RequestReply", "tcp://"+broker.OpenWire, strconv.Itoa(requests)).Run()
+	after, afterErr := broker.Metric(t.Context(), awaited)
+	if err := errors.Join(beforeErr, runErr, afterErr); err != nil || after-before < requests || after-before > requests+forTheQueue {
+		t.Errorf("%d requests waited for %v commits, and ended with %v", requests, after-before, err)
+	}
 }
 
 const manualPath = "../../docs/jms.md"
