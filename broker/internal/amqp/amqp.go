@@ -48,7 +48,7 @@ type connection struct {
 	session *session.Session
 
 	// These are fixed by the login.
-	user      string // that the client has proved to be, if the broker asks for proof
+	user      string // as whom the client is admitted, if the broker has users
 	frameSize int    // the largest that the client takes
 
 	// These belong to the reading goroutine.
@@ -96,9 +96,24 @@ func converse(conn *wire.Conn) {
 	}
 	c.assembly.Close()
 	var held bool // flow control may keep the session from ending
-	c.locked(func() { held = c.unconfirmed > 0 })
+	c.locked(func() {
+		held = c.unconfirmed > 0
+		c.stopReceivers()
+	})
 	if c.Finish(fault != nil || held); fault != nil || errors.Is(err, errClosed) {
 		c.writeLocked(func() { c.out.close(fault) })
+	}
+}
+
+// stopReceivers comes before the session's end, which would not know what has been sent.
+func (c *connection) stopReceivers() {
+	for _, ch := range c.channels {
+		for _, l := range ch.links {
+			if out, ok := l.(*outbound); ok && !out.stopped {
+				out.stopped = true
+				out.closeConsumer(lost)
+			}
+		}
 	}
 }
 

@@ -34,6 +34,7 @@ type inbound struct {
 
 	arriving    bool // a message has begun
 	current     arrival
+	within      *transaction // of that, if it is open
 	parts       [][]byte
 	size, spent int // of the parts, without and with their cost
 }
@@ -82,6 +83,9 @@ func (l *inbound) flow(flow *codec.Flow) {
 }
 
 func (l *inbound) release(ending) {
+	if l.arriving {
+		l.c.doom(l.current.transaction, errCutShort)
+	}
 	l.dropParts()
 	if l.coordinates {
 		l.c.rollBackAllOf(l)
@@ -110,37 +114,39 @@ func (c *connection) replenish() {
 }
 
 func (l *inbound) transfer(t *codec.Transfer, payload []byte) error {
+	var named string
+	if kind, _ := t.State.Described(); kind == codec.IsTransactional {
+		var state codec.Transactional
+		if err := decode(t.State, &state); err != nil {
+			return err
+		}
+		named = transactionKey(state.Transaction)
+	}
+	if !l.arriving && l.credit == 0 {
+		fail(l, faultf(transferLimit, "a message came without credit"))
+	}
 	if l.stopped {
+		l.c.doom(named, errCutShort) // the client may commit before it hears of the link's end
 		return nil
 	}
 	if !l.arriving {
 		if !t.DeliveryID.Set {
 			return faultf(invalidField, "the first transfer of a message has no delivery-id")
 		}
-		if l.credit == 0 {
-			fail(l, faultf(transferLimit, "a message came without credit"))
-			return nil
-		}
 		l.count, l.credit = l.count+1, l.credit-1
 		l.arriving, l.current = true, arrival{from: l, id: t.DeliveryID.N, format: t.Format.N}
 	}
-	l.current.settled = l.current.settled || t.Settled
-	if kind, _ := t.State.Described(); kind == codec.IsTransactional {
-		var state codec.Transactional
-		if err := decode(t.State, &state); err != nil {
-			return err
-		}
-		l.current.transaction = transactionKey(state.Transaction)
+	if l.current.settled = l.current.settled || t.Settled; l.current.transaction == "" && named != "" {
+		l.current.transaction, l.within = named, l.c.transactions[named]
+		l.within.countUnfinished(1)
 	}
 	switch limit := l.c.FrameLimit(); {
 	case t.Aborted:
 		l.dropParts()
 		l.review()
 	case l.size+len(payload) > limit:
-		l.c.doom(l.current.transaction, "a message in it was too large")
 		fail(l, faultf(messageTooLarge, "over the limit of %d bytes in a message (wireFormat.maxFrameSize)", limit))
 	case t.More && l.c.partial > limit+limit/8:
-		l.c.doom(l.current.transaction, "a message in it was refused")
 		fail(l, faultf(resourceLimit, "over the limit of %d bytes in a connection's unfinished messages", limit))
 	case t.More:
 		l.parts, l.size = append(l.parts, owned(payload)), l.size+len(payload)
@@ -163,7 +169,8 @@ func owned(payload []byte) []byte {
 
 func (l *inbound) dropParts() {
 	l.c.partial -= l.spent
-	l.arriving, l.parts, l.size, l.spent = false, nil, 0, 0
+	l.within.countUnfinished(-1)
+	l.arriving, l.within, l.parts, l.size, l.spent = false, nil, nil, 0, 0
 }
 
 func (l *inbound) review() {

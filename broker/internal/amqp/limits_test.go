@@ -64,7 +64,7 @@ func TestBadMessagesAndLinksSpareTheirConnection(t *testing.T) {
 	small.MaxMessageSize = 10
 	c.attach(small).Flow(1, false)
 	c.ends(codec.IsDetach, "amqp:link:message-size-exceeded")
-	c.holds("q", "longer-than-ten-bytes+")
+	c.holds("q", "longer-than-ten-bytes")
 }
 
 func TestASenderWithoutCreditIsDetached(t *testing.T) {

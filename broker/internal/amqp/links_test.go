@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weirmq/broker"
 	"github.com/weirmq/weirmq/internal/amqp/amqpclient"
@@ -65,6 +66,38 @@ func TestWhatIsGivenBackGoesToAnyLinkWithItsCount(t *testing.T) {
 	}
 	again := c.expect(c.attach(from("q")), "released failed+ silent+ annotated")
 	equal(t, "annotations", again[3].Annotations, codec.Value(note))
+}
+
+// takeThrough gives a receiver ample credit, and its session a window of so many transfers, which it awaits.
+func (c *client) takeThrough(l *amqpclient.Link, window uint32) {
+	c.t.Helper()
+	c.Post(&codec.Flow{IncomingWindow: window, Handle: codec.Some(l.Handle), LinkCredit: codec.Some(100)})
+	for range window {
+		c.await(&codec.Transfer{})
+	}
+}
+
+func TestALostReceiverHasFailedAtAllThatItWasSentAndNoMore(t *testing.T) {
+	b := plainBroker(t)
+	c := connect(t, b)
+	c.send("q", "a b unsent")
+	for _, ending := range []codec.Composite{&codec.Close{}, &codec.End{}, &codec.Close{}} {
+		lost := connect(t, b)
+		lost.takeThrough(lost.attach(from("q")), 2)
+		lost.Post(ending)
+		lost.await(ending)
+	}
+	c.holds("q", "a+++ b+++ unsent")
+}
+
+func TestAMessageExpiresWhileTheSessionsWindowIsShut(t *testing.T) {
+	b := plainBroker(t)
+	c, stale := connect(t, b), time.Now().Add(300*time.Millisecond)
+	connect(t, b).sendEncoded("q", text("first"), codec.Encode(&codec.Properties{Expiry: stale.UnixMilli()}), text("fresh"))
+	l := c.attach(from("q"))
+	c.takeThrough(l, 1)
+	<-time.After(time.Until(stale) + time.Millisecond)
+	c.expect(l, "fresh")
 }
 
 func TestTheSourcesDefaultOutcomeApplies(t *testing.T) {

@@ -103,11 +103,8 @@ func (c *connection) authenticate(login *session.Login, known bool) error {
 		err = c.readPassword(login, choice.Response)
 	}
 	if err == nil {
-		identity, refusal := c.Hub.Authenticate(c.Context(), *login)
-		if refusal != nil {
+		if _, refusal := c.Hub.Authenticate(c.Context(), *login); refusal != nil {
 			err = faultFor(refusal)
-		} else if !c.Hub.AdmitsAnybody() {
-			c.user = identity.User
 		}
 	}
 	outcome := codec.SASLOutcome{Code: codec.SASLPassed}
@@ -159,6 +156,7 @@ func (c *connection) open(login session.Login) error {
 	} else if err != nil {
 		return faultFor(err)
 	}
+	c.user = c.session.VerifiedUser()
 	c.say("", c.opening(false))
 	c.In.SetIdleTimeout(c.idleTimeout())
 	if wanted := time.Duration(open.IdleTimeout.N) * time.Millisecond; wanted > 0 {

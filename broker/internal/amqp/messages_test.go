@@ -141,3 +141,10 @@ func TestOperatorsAndTracesSeeAnAMQPMessage(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAnonymousClientCannotClaimAUser(t *testing.T) {
+	c := connect(t, start(t, broker.Options{}, "", `<plugins><simpleAuthenticationPlugin anonymousAccessAllowed="true"><users>
+		<authenticationUser username="ann" password="secret" groups="staff"/></users></simpleAuthenticationPlugin></plugins>`))
+	claim := codec.Encode(&codec.Properties{UserID: []byte("ann")})
+	equal(t, "outcome", condition(c.outcome(c.attach(amqpclient.To("q")), claim, nil)), "amqp:unauthorized-access")
+}

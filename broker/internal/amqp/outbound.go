@@ -3,6 +3,7 @@ package amqp
 import (
 	"encoding/binary"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
@@ -33,6 +34,7 @@ type outbound struct {
 	listed      bool   // in the connection's receivers
 	rest        [3][]byte
 	unsettled   int
+	sent        session.Tag // the last delivery that has been begun
 
 	done      int64 // deliveries that have been sent or returned
 	returning int   // of those, the ones that the shard has yet to take back
@@ -90,24 +92,29 @@ func (l *outbound) ask() {
 	}
 }
 
-func (l *outbound) release(how ending) {
-	c := l.c
+// closeConsumer returns the link's messages. If it is lost, each that was sent has failed once more.
+func (l *outbound) closeConsumer(how ending) {
 	for l.backlog.Len() > 0 {
 		l.pop()
 	}
 	if l.rest = [3][]byte{}; l.ch.sending == l {
 		l.ch.sending = nil
 	}
+	if l.consumer != nil && how == lost {
+		l.consumer.Close(l.sent, nil)
+	} else if l.consumer != nil {
+		l.consumer.Close(0, nil)
+	}
+}
+
+func (l *outbound) release(how ending) {
+	c := l.c
+	l.closeConsumer(how)
 	l.ch.forget(l)
 	for _, node := range l.nodes {
 		if c.nodeReaders[node] = slices.DeleteFunc(c.nodeReaders[node], func(other *outbound) bool { return other == l }); len(c.nodeReaders[node]) == 0 {
 			delete(c.nodeReaders, node)
 		}
-	}
-	if l.consumer != nil && how == lost {
-		l.consumer.Close(session.AllSeen, nil)
-	} else if l.consumer != nil {
-		l.consumer.Close(0, nil)
 	}
 	if l.durable == "" {
 		return
@@ -176,6 +183,8 @@ func (l *outbound) transmit() {
 			l.reach(l.pop())
 		case l.credit == 0 || l.returning > 0:
 			l.giveBack(l.pop().tag)
+		case w.message.Expiration != 0 && w.message.Expired(time.Now().UnixMilli()):
+			l.expire(l.pop().tag)
 		default:
 			l.send(w)
 		}
@@ -205,6 +214,17 @@ func (l *outbound) giveBack(tag session.Tag) {
 	l.consumer.Ack(session.Ack{First: tag, Last: tag, Outcome: link.Released}, then(func(*session.Output) { l.enqueue(waiting{returned: true}) }))
 }
 
+// expire passes over a message whose time ran out while the session's window was shut. It takes no credit.
+func (l *outbound) expire(tag session.Tag) {
+	ack := session.Ack{First: tag, Last: tag}
+	if !l.browses {
+		ack.Outcome = link.Expired
+	}
+	l.consumer.Ack(ack, nil)
+	l.done++
+	l.ask()
+}
+
 func (l *outbound) send(w *waiting) {
 	c, ch := l.c, l.ch
 	l.rest = c.mapper.toClient(w)
@@ -217,7 +237,7 @@ func (l *outbound) send(w *waiting) {
 		l.unsettled++
 	}
 	id := uint32(ch.nextDelivery)
-	ch.nextDelivery++
+	ch.nextDelivery, l.sent = ch.nextDelivery+1, w.tag
 	l.count, l.credit, l.done, ch.sending = l.count+1, l.credit-1, l.done+1, l
 	l.sendFrame(codec.Transfer{DeliveryID: codec.Some(id), Format: codec.Some(0), Tag: binary.BigEndian.AppendUint32(c.out.tag[:0], id), Settled: l.presettled})
 	if ch.sending == l {

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"cmp"
+	"errors"
 	"strconv"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -20,7 +21,17 @@ type transaction struct {
 	coordinator *inbound
 	producer    uint64 // whose earlier sends its commit stays behind
 	retired     []retired
+	unfinished  int // its messages that have only come in part
 }
+
+// countUnfinished does nothing without a transaction.
+func (t *transaction) countUnfinished(change int) {
+	if t != nil {
+		t.unfinished += change
+	}
+}
+
+var errCutShort = errors.New("a message in it did not arrive whole, or its link had ended")
 
 // retired is a delivery that has its outcome in a transaction.
 type retired struct {
@@ -78,14 +89,17 @@ func (c *connection) sendIn(a *arrival, m *segment.Message, err error) {
 	a.conclude(nil, err)
 }
 
-func (c *connection) doom(id, reason string) {
+func (c *connection) doom(id string, reason error) {
 	if t := c.transactions[id]; t != nil {
-		t.tx.Doom(reason)
+		t.tx.Doom(reason.Error())
 	}
 }
 
 func (c *connection) discharge(a *arrival, id string, failed bool) {
 	t := c.transactions[id]
+	if t != nil && t.unfinished > 0 {
+		c.doom(id, errCutShort)
+	}
 	delete(c.transactions, id)
 	switch {
 	case t == nil:

@@ -1,6 +1,7 @@
 package amqp_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/weirmq/weirmq/internal/amqp/amqpclient"
@@ -84,4 +85,36 @@ func TestARefusedSendFailsItsTransaction(t *testing.T) {
 	c.holds("out", "")
 	distributed := amqpclient.Request(&codec.Declare{GlobalID: codec.AppendText(nil, codec.Binary, "xid")})
 	equal(t, "outcome", condition(c.outcome(tx.coordinator, distributed, nil)), "amqp:not-implemented")
+}
+
+func TestAMessageThatIsCutShortFailsItsTransaction(t *testing.T) {
+	c := connect(t, plainBroker(t))
+	named := amqpclient.To("out")
+	for name, spoil := range map[string]func(l *amqpclient.Link, tx transaction){
+		"unfinished": func(l *amqpclient.Link, tx transaction) {
+			l.Send(text("half")[:5], codec.Transfer{More: true, State: tx.state(nil)})
+		},
+		"detached": func(l *amqpclient.Link, tx transaction) {
+			l.Send(text("half")[:5], codec.Transfer{More: true, State: tx.state(nil)})
+			c.detach(l, true)
+		},
+		"on a link that the broker has ended": func(l *amqpclient.Link, tx transaction) {
+			c.Attach(named)
+			c.ends(codec.IsDetach, "amqp:link:stolen")
+			l.Send(text("late"), codec.Transfer{Settled: true, State: tx.state(nil)})
+		},
+	} {
+		named.Name = name
+		l, tx := c.attach(named), c.declare()
+		c.outcome(l, text("whole"), tx.state(nil))
+		spoil(l, tx)
+		tx.discharge(false, "amqp:transaction:rollback")
+	}
+
+	l, tx := c.attach(amqpclient.To("out")), c.declare()
+	l.Send(text("aborted")[:5], codec.Transfer{More: true, State: tx.state(nil)})
+	c.Post(&codec.Transfer{Handle: l.Handle, Aborted: true})
+	c.outcome(l, text(strings.Repeat("x", 300_000)), tx.state(nil))
+	tx.discharge(false, codec.IsAccepted)
+	c.holds("out", strings.Repeat("x", 300_000))
 }

@@ -146,6 +146,14 @@ func (h *Hub) Authenticate(ctx context.Context, login Login) (auth.Identity, err
 // ID returns the connection's id, which is unique in the cluster. It is valid after Connect.
 func (s *Session) ID() string { return s.connect.ID }
 
+// VerifiedUser returns the user that was admitted, or nothing on a broker that takes any name on trust.
+func (s *Session) VerifiedUser() string {
+	if s.hub.options.Config().Users == nil {
+		return ""
+	}
+	return s.connect.User
+}
+
 // Flush passes the requests made so far to the shard.
 func (s *Session) Flush() {
 	s.hub.mu.Lock()
