@@ -28,6 +28,9 @@ const (
 	RetainProperty = "ActiveMQ.Retain"
 )
 
+// MemberLost is why a group's message becomes a dead letter: the specification lets no other member have it.
+const MemberLost = "the MQTT session that may have received it at QoS 2 has ended"
+
 // QoSNames begin the names of a session's durable subscriptions, by their QoS. The filter follows.
 var QoSNames = [...]string{"AT_MOST_ONCE:", "AT_LEAST_ONCE:", "EXACTLY_ONCE:"}
 

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -32,9 +34,10 @@ type exchanges struct {
 
 // flight is a delivery at QoS 1 or 2.
 type flight struct {
-	consumer *session.Consumer
+	from     *subscription
 	tag      session.Tag
 	awaits   packet.Type // nothing while it is only recalled
+	detained *session.Tx // that keeps it from a group which the client has left
 }
 
 // receive reports whether the identifier of a QoS 2 publish was free.
@@ -71,13 +74,13 @@ func (e *exchanges) isConfirmed(id uint16) bool {
 	return e.received[id]
 }
 
-// release frees the identifier of a QoS 2 publish, and reports whether it was in use.
-func (e *exchanges) release(id uint16) bool {
+// release frees the identifier of a QoS 2 publish, and reports what it was.
+func (e *exchanges) release(id uint16) (used, confirmed bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	_, used := e.received[id]
+	confirmed, used = e.received[id]
 	delete(e.received, id)
-	return used
+	return used, confirmed
 }
 
 // recall takes up a session's open exchanges, and returns those that are owed a PUBREL, since their message has gone.
@@ -106,13 +109,13 @@ func (e *exchanges) begin(d *delivery) (begun, recalled bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	id, recalled := e.recalled[d.ref]
-	if d.QoS == 0 && !recalled {
+	if d.unwanted = d.from.ended.Load(); d.unwanted || d.QoS == 0 && !recalled { // under the lock, so that detain misses none
 		return true, false
 	}
 	if e.stalled = len(e.flights)-len(e.recalled) >= e.quota || !recalled && len(e.flights) >= 2*maxInFlight-32; e.stalled || e.closed {
 		return false, false
 	}
-	f := flight{d.from.consumer, d.tag, packet.PUBREC}
+	f := flight{from: d.from, tag: d.tag, awaits: packet.PUBREC}
 	switch {
 	case recalled:
 		delete(e.recalled, d.ref)
@@ -133,11 +136,11 @@ func (e *exchanges) begin(d *delivery) (begun, recalled bool) {
 	return true, recalled
 }
 
-// advance takes the client's word on a delivery. It returns the flight as it was, and whether a waiting delivery now has room.
-func (e *exchanges) advance(a packet.Ack) (f flight, room bool) {
+// advance takes the client's word on a delivery. It returns the flight as it was, if any, and whether a waiting delivery now has room.
+func (e *exchanges) advance(a packet.Ack) (f flight, known, room bool) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	switch f = e.flights[a.ID]; {
+	switch f, known = e.flights[a.ID]; {
 	case f.awaits != a.Type:
 	case a.Type == packet.PUBREC && a.Reason < packet.Failed:
 		e.flights[a.ID] = flight{awaits: packet.PUBCOMP}
@@ -145,13 +148,38 @@ func (e *exchanges) advance(a packet.Ack) (f flight, room bool) {
 		delete(e.flights, a.ID)
 		room, e.stalled = e.stalled, false
 	}
-	return f, room
+	return f, known, room
 }
 
-func (e *exchanges) close() {
+// detain keeps the QoS 2 messages that a client may have received from going back to the group that it leaves.
+// What a transaction has acknowledged outlasts its consumer, so each gets one, which the PUBREC commits.
+func (e *exchanges) detain(s *subscription, in *session.Session) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.closed = true
+	for id, f := range e.flights {
+		if f.from != s || f.awaits != packet.PUBREC {
+			continue
+		}
+		if tx, err := in.Begin(); err == nil { // past the limit it does go back, and is not lost
+			s.consumer.Ack(session.Ack{First: f.tag, Last: f.tag, Tx: tx}, nil)
+			f.detained = tx
+			e.flights[id] = f
+		}
+	}
+}
+
+// close begins no more deliveries. Without a session to come back to, a group's QoS 2 messages in doubt become dead letters.
+func (e *exchanges) close(kept bool) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed = true; kept {
+		return
+	}
+	for _, id := range slices.Sorted(maps.Keys(e.flights)) {
+		if f := e.flights[id]; f.awaits == packet.PUBREC && f.from.shared {
+			f.from.consumer.Ack(session.Ack{First: f.tag, Last: f.tag, Outcome: link.Rejected, Cause: link.MemberLost}, nil)
+		}
+	}
 }
 
 func (c *connection) acknowledge(h packet.Header, body []byte) error {
@@ -163,11 +191,15 @@ func (c *connection) acknowledge(h packet.Header, body []byte) error {
 		c.release(a.ID)
 		return nil
 	}
-	f, room := c.exchanges.advance(a)
-	if f.awaits == a.Type && f.consumer != nil {
-		f.consumer.Ack(session.Ack{First: f.tag, Last: f.tag}, nil)
+	f, known, room := c.exchanges.advance(a)
+	if f.awaits == a.Type && f.detained != nil {
+		c.session.Commit(f.detained, onlyProducer+1, nil) // not behind publishes that flow control holds
+	} else if f.awaits == a.Type && f.from != nil {
+		f.from.consumer.Ack(session.Ack{First: f.tag, Last: f.tag}, nil)
 	}
 	switch received := a.Type == packet.PUBREC && a.Reason < packet.Failed; {
+	case received && !known:
+		c.session.Emit(answer{Type: packet.PUBREL, ID: a.ID, Reason: packet.NoSuchID}) // or the client keeps the identifier for ever
 	case received && (f.awaits == packet.PUBREC || f.awaits == packet.PUBCOMP) && c.kept:
 		c.session.Sync(answer{Type: packet.PUBREL, ID: a.ID}) // once the message cannot come again
 	case received && (f.awaits == packet.PUBREC || f.awaits == packet.PUBCOMP):

@@ -119,8 +119,7 @@ func TestAGroupsMessageAtQoS2StaysWithItsMember(t *testing.T) {
 	member, boss := resume(t, b, "first").subscribe("$share/g/t", "\x02"), connectFive(t, b, paho.Connect{})
 	boss.send(paho.Publish{Topic: "t", QoS: 2, Payload: []byte("begun")})
 	id := member.take("begun")
-	member.write("\xe0")
-	member.expect("")
+	member.leave()
 
 	second := resume(t, b, "second").subscribe("$share/g/t", "\x02")
 	boss.publish("t", "later")
@@ -149,8 +148,7 @@ func TestConnectorOptions(t *testing.T) {
 
 	connectFive(t, b, paho.Connect{}).publish("$", "a", "b")
 	id := c.take("a")
-	c.write("\xa2\x00\x02" + counted("nothing"))
-	c.expect("\xb0\x00\x02")
+	c.unsubscribe("nothing")
 	c.write(puback + id)
 	c.take("b")
 

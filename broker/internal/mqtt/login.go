@@ -75,6 +75,8 @@ func (c *connection) admit(connect *packet.Connect) (link.Recollection, error) {
 		err = packet.Errorf(packet.BadAuthMethod, "the broker authenticates by password or certificate")
 	case len(c.clientID) > session.MaxNameLength:
 		err = packet.Errorf(packet.BadClientID, "over the limit of %d bytes in a client id", session.MaxNameLength)
+	case c.clientID == link.GlobalClientID: // its clean start would delete everybody's shared subscriptions
+		err = packet.Errorf(packet.BadClientID, "the client id %s is reserved", c.clientID)
 	case c.clientID != "":
 	case c.version == packet.V31 || c.version == packet.V311 && !connect.Clean:
 		err = packet.Errorf(packet.BadClientID, "the session needs a client id")

@@ -69,7 +69,7 @@ func converse(conn *wire.Conn) {
 	}
 	c.Pump(c.write)
 	fault := c.explain(c.read())
-	c.exchanges.close()
+	c.exchanges.close(c.kept)
 	if c.Finish(fault != nil); fault != nil {
 		c.Write(func(b []byte) []byte { return c.appendFarewell(b, fault) })
 	}

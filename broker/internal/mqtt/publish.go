@@ -114,12 +114,16 @@ func (c *connection) destination(name string) (segment.Destination, *packet.Erro
 // release answers a PUBREL. The client may then use the identifier again, so the shard must have forgotten it for good.
 func (c *connection) release(id uint16) {
 	owed := answer{Type: packet.PUBCOMP, ID: id}
-	if !c.exchanges.release(id) {
+	used, confirmed := c.exchanges.release(id)
+	if !used {
 		owed.Reason = packet.NoSuchID
 	}
-	if c.kept {
+	switch {
+	case c.kept:
 		c.session.Note(link.Note{Subject: state.Subject{Packet: id}, Erase: true}, nil, owed)
-	} else {
+	case used && !confirmed: // the client has not waited for its PUBREC
+		c.session.Sync(owed)
+	default:
 		c.session.Emit(owed)
 	}
 }

@@ -26,6 +26,7 @@ type subscription struct {
 	shared   bool
 	durable  bool // it has a durable subscription of its own
 	broad    bool // its filter starts with a wildcard
+	run      run  // the writing goroutine's
 }
 
 // wish is a subscription's options with its identifier above them. The session's notes keep it, so its layout is fixed.
@@ -115,16 +116,18 @@ func (c *connection) consume(filter string, w wish, from segment.Destination, re
 	s.durable = c.kept && !s.shared && from.Kind == segment.Topic
 	s.wish.Store(uint64(w))
 	command := link.Subscribe{Destination: from, Durable: s.durableName(filter), Retroactive: replay, Prefetch: passingPrefetch}
-	if s.shared || c.kept && w.options().QoS() > 0 {
+	lasting := s.shared || c.kept && w.options().QoS() > 0
+	if lasting {
 		command.Prefetch = lastingPrefetch
 	}
 	chosen := max(c.Connector.MQTT.Prefetch, 0)
 	command.Prefetch, command.DefaultPrefetch = cmp.Or(chosen, command.Prefetch), chosen == 0
 	if s.shared {
 		command.Shared, command.Durable, command.Global = filter, filter, true
-		if quota := c.exchanges.quota; quota < command.Prefetch { // or a slow member would keep work from the others
-			command.Prefetch, command.DefaultPrefetch = quota, false
-		}
+	}
+	// More would be kept from a group's other members, and come back as repeats though they were never sent.
+	if quota := c.exchanges.quota; lasting && quota < command.Prefetch {
+		command.Prefetch, command.DefaultPrefetch = quota, false
 	}
 	s.consumer = c.session.Subscribe(command, false, s, reply)
 	if c.subscriptions == nil {
@@ -168,7 +171,9 @@ func (c *connection) unsubscribe(body []byte) error {
 			continue
 		}
 		delete(c.subscriptions, filter)
-		s.ended.Store(true)
+		if s.ended.Store(true); s.shared {
+			c.exchanges.detain(s, c.session)
+		}
 		if s.consumer.Close(session.AllSeen, v.await(i)); c.kept {
 			c.session.Note(link.Note{Subject: state.Subject{Filter: filter}, Erase: true}, nil, v.await(i))
 		}

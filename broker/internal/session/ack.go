@@ -78,8 +78,8 @@ func (c *Consumer) settlement(ack Ack) link.Settlement {
 func (c *Consumer) settle(ack Ack, reply Reply) {
 	s := c.session
 	plain := reply == nil && ack.Outcome == link.Consumed
-	command := s.openAck
-	joins := plain && command != nil && command.Consumer == c.id && command.Seq > s.hub.transmitted
+	command, barrier := c.openAck, s.barrier
+	joins := plain && command != nil && command.Seq > max(barrier, s.hub.transmitted)
 	if !joins {
 		command = &link.Ack{Settlement: c.settlement(ack), Awaited: reply != nil}
 		if plain {
@@ -97,7 +97,7 @@ func (c *Consumer) settle(ack Ack, reply Reply) {
 	if !joins {
 		s.hub.submit(request{command: command, session: s, reply: reply})
 		if plain {
-			s.openAck = command
+			c.openAck, s.barrier = command, barrier
 		}
 	}
 }

@@ -45,8 +45,9 @@ type Consumer struct {
 	groups     map[link.Group]bool
 
 	unsettled unsettled
-	seen      Tag // the last delivery that may have reached the application
-	enlisted  Tag // the last that a transaction has acknowledged
+	openAck   *link.Ack // its latest, which more acknowledgements may be able to join
+	seen      Tag       // the last delivery that may have reached the application
+	enlisted  Tag       // the last that a transaction has acknowledged
 	// The prefetch window holds the unsettled messages less the extension,
 	// which stands for those that the client has taken out of its buffer.
 	extension int
@@ -63,6 +64,10 @@ type Consumer struct {
 func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, reply Reply) *Consumer {
 	h := s.hub
 	strict := h.policyOf(&subscribe).StrictPrefetch && !subscribe.Browser
+	name := subscribe.Durable
+	if _, filter, ok := link.SplitQoSName(name); ok {
+		name = filter // which may be as long as any topic's name
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	c := &Consumer{Owner: owner, session: s, id: h.newID(), subscribe: &subscribe, text: textOf(&subscribe), auto: auto, strict: strict, closed: true}
@@ -70,7 +75,7 @@ func (s *Session) Subscribe(subscribe link.Subscribe, auto bool, owner any, repl
 	case !s.admit(reply):
 	case len(s.consumers) >= MaxConsumers:
 		s.refuse(reply, overLimit("subscriptions on a connection", MaxConsumers))
-	case max(len(subscribe.Durable), len(subscribe.Shared), len(subscribe.ID)) > MaxNameLength:
+	case max(len(name), len(subscribe.Shared), len(subscribe.ID)) > MaxNameLength:
 		s.refuse(reply, overLimit("bytes in a subscription name", MaxNameLength))
 	case s.registered+c.text > MaxRegisteredBytes:
 		s.refuse(reply, errRegistered)

@@ -188,7 +188,7 @@ func (h *Hub) submit(r request) {
 	h.requests.Add(h.lastSeq, r)
 	h.unconfirmed += int64(r.bytes)
 	r.session.charge(r, 1)
-	r.session.openAck = nil
+	r.session.barrier = h.lastSeq
 	h.post(r.command)
 }
 

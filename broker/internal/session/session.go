@@ -38,7 +38,7 @@ type Session struct {
 	text        int // bytes in requests and outputs, besides messages
 	unconfirmed int
 	sending     map[uint64]int // unconfirmed bytes by producer
-	openAck     *link.Ack      // the latest command, if more acknowledgements can still join it
+	barrier     uint64         // the latest command that an acknowledgement must not pass
 	room        sync.Cond
 	neverBlocks bool
 

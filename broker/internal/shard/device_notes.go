@@ -12,6 +12,7 @@ import (
 type deviceNotes struct {
 	*turn
 	agenda        *agenda
+	deadLetters   *deadLetters
 	destinations  *destinations
 	directory     *directory
 	holdings      *holdings
@@ -71,7 +72,12 @@ func (dn *deviceNotes) write(record state.Session) *deviceSession {
 }
 
 func (dn *deviceNotes) end(s *deviceSession) {
-	for _, note := range s.SortedNotes() {
+	for _, note := range s.SortedNotes() { // those of exchanges come first
+		if h := dn.holdings.byID[note.Ref.Holder]; h != nil && note.Outbound && h.reserved[note.Ref.Number] == s.ClientID {
+			if slot, waits := h.cursor.Take(note.Ref.Number); waits {
+				dn.deadLetters.reject(h, slot, nil, link.MemberLost, "")
+			}
+		}
 		note.Erase = true
 		dn.apply(s, note)
 	}

@@ -60,7 +60,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		evictor: evictor, indexes: indexes, marks: marks, outflow: outflow, pager: pager, shedder: shedder}
 
 	// Clients.
-	notes := &deviceNotes{turn: t, agenda: agenda, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+	notes := &deviceNotes{turn: t, agenda: agenda, deadLetters: deadLetters, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		subscriptions: subscriptions, sessions: map[string]*deviceSession{}}
 	devices := &devices{turn: t, destinations: destinations, directory: directory, ledger: ledger, notes: notes, retained: retained,
 		roster: roster, router: router}

@@ -63,11 +63,9 @@ const (
 	BadFilter          Reason = 0x8F
 	BadTopic           Reason = 0x90
 	NoSuchID           Reason = 0x92
-	TooManyInFlight    Reason = 0x93
 	BadAlias           Reason = 0x94
 	TooLarge           Reason = 0x95
 	OverQuota          Reason = 0x97
-	BadPayloadFormat   Reason = 0x99
 )
 
 // Error is a fault of the client's, with the reason that it is given.
