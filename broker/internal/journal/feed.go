@@ -174,13 +174,8 @@ func decodeWhole(id objectID, data []byte) (_ *fedSegment, damage error) {
 		return nil, unreadable(id.key(), err)
 	}
 	for i := range s.object.index {
-		b, parts := s.object.block(i), fetched{}
-		for _, p := range []part{b.headers(), b.bodies()} {
-			if p.end() <= int64(len(data)) {
-				parts[p] = partResult{data: data[p.Offset:p.end()]}
-			}
-		}
-		entries, err := parts.decode(b, true, func(uint64) bool { return true })
+		b := s.object.block(i)
+		entries, err := partsIn(data, b).decode(b, true, func(uint64) bool { return true })
 		s.messages, damage = append(s.messages, entries...), cmp.Or(damage, err)
 	}
 	slices.SortFunc(s.messages, func(a, b segment.Entry) int { return cmp.Compare(a.Number, b.Number) })

@@ -45,6 +45,17 @@ type partResult struct {
 	damage error
 }
 
+// partsIn returns a block's parts from the bytes of its whole object.
+func partsIn(data []byte, b block) fetched {
+	parts := fetched{}
+	for _, p := range []part{b.headers(), b.bodies()} {
+		if p.end() <= int64(len(data)) {
+			parts[p] = partResult{data: data[p.Offset:p.end()]}
+		}
+	}
+	return parts
+}
+
 // decode returns a block's wanted messages, with their bodies or without. An error is a *DamageError.
 func (f fetched) decode(b block, withBodies bool, wanted func(uint64) bool) ([]segment.Entry, error) {
 	headers, bodies := f[b.headers()], partResult{}

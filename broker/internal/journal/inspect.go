@@ -38,7 +38,7 @@ func Inspect(ctx context.Context, store objstore.Store) (*Report, error) {
 func salvageHead(ctx context.Context, b *bucket) (Head, *DamageError, error) {
 	format, err := b.get(ctx, formatKey)
 	if err == nil {
-		err = checkStoreFormat(format)
+		_, err = readStoreFormat(format)
 	}
 	if err != nil && !errors.Is(err, objstore.ErrNotFound) {
 		return Head{}, nil, err

@@ -18,6 +18,8 @@ const minPeerKey = 16
 type storeFormat struct {
 	ID     string `json:"id"`
 	Shards int    `json:"shards"`
+	// BackupOf is the id of the store as whose backup this one was made.
+	BackupOf string `json:"backupOf,omitempty"`
 }
 
 // Prepare proves that the store honours conditional writes and has a format
@@ -39,21 +41,29 @@ func Prepare(ctx context.Context, store objstore.Store) error {
 	if err := cmp.Or(probeErr, err); err != nil {
 		return err
 	}
-	return checkStoreFormat(data)
+	format, err := readStoreFormat(data)
+	if err != nil || format.BackupOf == "" {
+		return err
+	}
+	head, err := b.head(ctx)
+	if err == nil && head.Epoch == 0 {
+		return errUnfinishedBackup
+	}
+	return err
 }
 
-func checkStoreFormat(data []byte) error {
+func readStoreFormat(data []byte) (storeFormat, error) {
 	var format storeFormat
 	switch err := unwrapJSON(formatMagic, data, &format); {
 	case errors.Is(err, segment.ErrNewerFormat):
-		return unreadable(formatKey, err)
+		return format, unreadable(formatKey, err)
 	case err != nil:
-		return fmt.Errorf("object %q is not WeirMQ's, or is damaged: %w; choose another prefix, "+
+		return format, fmt.Errorf("object %q is not WeirMQ's, or is damaged: %w; choose another prefix, "+
 			"or delete the object if this is a WeirMQ store", formatKey, err)
 	case format.Shards != 1:
-		return fmt.Errorf("the store has %d shards, and this release serves one; upgrade WeirMQ", format.Shards)
+		return format, fmt.Errorf("the store has %d shards, and this release serves one; upgrade WeirMQ", format.Shards)
 	}
-	return nil
+	return format, nil
 }
 
 // StoreID returns the name that a prepared store was given when it was made.
