@@ -51,8 +51,8 @@ type Broker struct {
 	instance string
 	log      *slog.Logger
 
-	settings  atomic.Pointer[config.Config]
-	reloading sync.Mutex
+	settings atomic.Pointer[config.Config]
+	files    reloadable
 
 	telemetry *telemetry.Telemetry
 	store     *telemetry.Store
@@ -141,9 +141,9 @@ func (b *Broker) Close() error { return b.closed() }
 
 // stop also undoes a start that failed half way.
 func (b *Broker) stop() (err error) {
-	b.reloading.Lock()
+	b.files.Lock()
 	b.closing.Store(true)
-	b.reloading.Unlock()
+	b.files.Unlock()
 	if b.node != nil {
 		b.log.Info("stopping", "drain_wait", b.options.DrainWait.String())
 		time.Sleep(b.options.DrainWait)

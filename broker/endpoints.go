@@ -21,9 +21,10 @@ type endpoint struct {
 	config.Connector
 	usual bool // nobody chose the address
 	// optional marks a connector that the first release ignored. A file that worked there must still start.
-	optional bool
-	bind     *net.TCPAddr
-	tls      *tls.Config // nil for none
+	optional     bool
+	bind         *net.TCPAddr
+	tls          *tls.Config        // nil for none
+	certificates *auth.Certificates // behind tls
 }
 
 func (e endpoint) flag() string {
@@ -175,7 +176,6 @@ func (o *Options) secure(all []endpoint, stores *config.KeyStores, log *slog.Log
 		Cert: o.TLSCert, Key: o.TLSKey, ClientCA: o.TLSClientCA,
 		KeyStore: stores.KeyStore, KeyStorePassword: stores.KeyStorePassword, KeyPassword: stores.KeyPassword,
 		TrustStore: stores.TrustStore, TrustStorePassword: stores.TrustStorePassword,
-		Logger: log,
 	})
 	if err != nil {
 		return err
@@ -195,7 +195,7 @@ func (o *Options) secure(all []endpoint, stores *config.KeyStores, log *slog.Log
 			return fmt.Errorf("the connector on line %d asks for client certificates but no authority is trusted; "+
 				"give --tls-client-ca, or a trustStore in sslContext", e.Line)
 		}
-		all[i].tls = certificates.Config(clientAuth)
+		all[i].tls, all[i].certificates = certificates.Config(clientAuth), certificates
 	}
 	return nil
 }

@@ -5,12 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/textfile"
 )
 
 // Finding is the verdict on one element or attribute of an activemq.xml. It never holds a secret.
@@ -41,51 +40,21 @@ func Check(o Options) ([]Finding, error) {
 	return findings, nil
 }
 
-// Reload reads the configuration and user files again, and applies their policies,
-// routes, users and rights. After an error the old settings stay in force.
-// Clients that have logged in stay connected.
-func (b *Broker) Reload() error {
-	b.reloading.Lock()
-	defer b.reloading.Unlock()
-	if b.closing.Load() {
-		return errStopping
-	}
-	settings, err := b.options.loadSettings(b.log)
-	if err != nil {
-		return err
-	}
-	if err := b.options.checkExposure(settings, b.endpoints); err != nil {
-		return err
-	}
-	settings.URLs = b.urls()
-	old := b.settings.Swap(settings)
-	b.node.Configure(settings)
-	if !reflect.DeepEqual(old.Bridges, settings.Bridges) {
-		b.network.Redial()
-	}
-	sameConnector := func(a, b config.Connector) bool {
-		a.Line = b.Line
-		return a == b
-	}
-	if !slices.EqualFunc(old.Connectors, settings.Connectors, sameConnector) || !reflect.DeepEqual(old.KeyStores, settings.KeyStores) {
-		b.log.Warn("changes to transportConnectors and sslContext take effect only at the next start")
-	}
-	b.log.Info("configuration reloaded")
-	return nil
-}
-
 func (o *Options) readConfigFile() (*config.Config, config.Report, error) {
 	return config.Load(o.ConfigFile, config.Options{Waive: o.Ignore, DispatchPolicies: o.DispatchPolicies})
 }
 
-// loadSettings reads the file, logs its findings and adds the users of the options.
-func (o *Options) loadSettings(log *slog.Logger) (*config.Config, error) {
+// loadSettings reads the file, logs its findings and adds the users of the options. It has all that it reads watched.
+func (o *Options) loadSettings(log *slog.Logger, watch *textfile.Watch) (*config.Config, error) {
+	given := []string{o.ConfigFile, o.UsersFile, o.GroupsFile}
+	watch.Set(append(watch.Paths(), given...)...)
 	settings := config.Default()
 	if o.ConfigFile != "" {
 		loaded, report, err := o.readConfigFile()
 		if err != nil {
 			return nil, err
 		}
+		watch.Set(append(report.Files, given...)...)
 		if err := logFindings(log, o.ConfigFile, report); err != nil {
 			return nil, err
 		}

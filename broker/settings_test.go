@@ -21,7 +21,7 @@ func plan(t *testing.T, o Options) (*Broker, *config.Config, *logBook) {
 	t.Helper()
 	logged, log := forTest(o)
 	b := &Broker{options: o, log: logged.Logger}
-	settings, err := o.loadSettings(b.log)
+	settings, err := o.loadSettings(b.log, &b.files.configuration.Watch)
 	if err == nil {
 		b.endpoints, err = o.planEndpoints(settings, b.log)
 	}

@@ -35,7 +35,7 @@ func newInstanceID() string {
 
 // start does first what can fail without touching the store.
 func (b *Broker) start(ctx context.Context) error {
-	settings, err := b.options.loadSettings(b.log)
+	settings, err := b.options.loadSettings(b.log, &b.files.configuration.Watch)
 	if err != nil {
 		return err
 	}
@@ -49,6 +49,8 @@ func (b *Broker) start(ctx context.Context) error {
 	if b.options.AllowAnonymous && !settings.Users.Anonymous() {
 		b.log.Warn("--allow-anonymous has no effect: there are users, so every client must log in")
 	}
+	b.warnOfAccess(settings)
+	b.files.watchCertificates(b.endpoints)
 	if err := b.bind(); err != nil {
 		return err
 	}
@@ -59,13 +61,14 @@ func (b *Broker) start(ctx context.Context) error {
 	if err := b.join(ctx); err != nil {
 		return err
 	}
-	if err := errors.Join(b.prepareNetwork(), b.measureConnections()); err != nil {
+	if err := errors.Join(b.prepareNetwork(), b.measureConnections(), b.files.measure(b.telemetry.Meter())); err != nil {
 		return err
 	}
 	if err := b.prepareHTTP(); err != nil {
 		return err
 	}
 	b.serve()
+	b.tasks.Go(func() { b.watchFiles(b.life) })
 	return b.awaitReady(ctx)
 }
 
@@ -117,7 +120,12 @@ func (b *Broker) join(ctx context.Context) error {
 		return err
 	}
 	sessionMemory := o.Memory / 4
+	loginFailed, err := b.watchLogins()
+	if err != nil {
+		return err
+	}
 	b.hub = session.NewHub(session.Options{
+		LoginFailed: loginFailed, Audit: o.auditLogger(),
 		Instance: b.instance, Config: b.settings.Load, Memory: sessionMemory, Accept: b.telemetry.Accept,
 		RequireFormat: func(ctx context.Context, format int) error { return b.node.RequireFormat(ctx, format) },
 	})

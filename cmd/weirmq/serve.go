@@ -27,7 +27,7 @@ type serveCommand struct {
 	History       period   `group:"History" placeholder:"DURATION" help:"Keep every persistent message and its fate in the store for this long, such as 7d (default off)."`
 	HistoryBodies []string `group:"History" placeholder:"PATTERN" help:"The destinations whose bodies the history keeps: all, none, or patterns, with ! before one to leave it out (default all)."`
 
-	Config string   `group:"Configuration" placeholder:"FILE" help:"An activemq.xml. SIGHUP reloads it."`
+	Config string   `group:"Configuration" placeholder:"FILE" help:"An activemq.xml. It is reloaded when it changes, and on SIGHUP."`
 	Ignore []string `group:"Configuration" placeholder:"NAME" help:"Ignore this element, attribute or bean class instead of refusing to start."`
 
 	OpenWire       string    `group:"Listeners" name:"openwire" placeholder:"ADDR" help:"Address for JMS clients, or off (default: the file's, else 127.0.0.1:61616)."`

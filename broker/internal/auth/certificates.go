@@ -6,15 +6,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
-	"strings"
-	"sync"
+	"sync/atomic"
 	"time"
 )
-
-// renewalPeriod is how often, at most, a handshake looks for renewed files.
-const renewalPeriod = time.Second
 
 // Files names a server's certificate and the authorities whose client
 // certificates it trusts, as PEM files or as Java key stores (JKS or PKCS12).
@@ -24,18 +19,12 @@ type Files struct {
 
 	KeyStore, KeyStorePassword, KeyPassword string
 	TrustStore, TrustStorePassword          string
-
-	Logger *slog.Logger // told of renewals; nil for the default
 }
 
-// Certificates serves TLS from files, and notices when they are renewed.
+// Certificates serves TLS from files. It is safe for concurrent use.
 type Certificates struct {
-	files Files
-
-	mu      sync.Mutex
-	current *credentials
-	version string // of the files when last read, for better or worse
-	checked time.Time
+	files   Files
+	current atomic.Pointer[credentials]
 }
 
 type credentials struct {
@@ -45,13 +34,33 @@ type credentials struct {
 
 // NewCertificates reads the files for the first time.
 func NewCertificates(files Files) (*Certificates, error) {
-	files.Logger = cmp.Or(files.Logger, slog.Default())
-	version := files.version()
-	current, err := files.read()
-	if err != nil {
-		return nil, err
+	c := &Certificates{files: files}
+	return c, c.Reload()
+}
+
+// Reload reads the files again, for later handshakes. After an error the old ones stay in use.
+func (c *Certificates) Reload() error {
+	renewed, err := c.files.read()
+	if err == nil {
+		c.current.Store(renewed)
 	}
-	return &Certificates{files: files, current: current, version: version, checked: time.Now()}, nil
+	return err
+}
+
+// Paths returns the files that are read. Some may be empty.
+func (c *Certificates) Paths() []string {
+	f := c.files
+	return []string{cmp.Or(f.Cert, f.KeyStore), f.Key, cmp.Or(f.ClientCA, f.TrustStore)}
+}
+
+// Expiry returns when the first certificate of the server's chain runs out.
+func (c *Certificates) Expiry() (first time.Time) {
+	for _, der := range c.current.Load().certificate.Certificate {
+		if parsed, err := x509.ParseCertificate(der); err == nil && (first.IsZero() || parsed.NotAfter.Before(first)) {
+			first = parsed.NotAfter
+		}
+	}
+	return first
 }
 
 // VerifiesClients reports whether any authority for client certificates was
@@ -67,40 +76,11 @@ func (c *Certificates) Config(clientAuth tls.ClientAuthType) *tls.Config {
 	// crashes stomp.py, which reads on another thread. No other instance would take it anyway.
 	base := &tls.Config{MinVersion: tls.VersionTLS12, ClientAuth: clientAuth, SessionTicketsDisabled: true}
 	base.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) {
-		latest, config := c.latest(), base.Clone()
+		latest, config := c.current.Load(), base.Clone()
 		config.Certificates, config.ClientCAs = []tls.Certificate{latest.certificate}, latest.clientCAs
 		return config, nil
 	}
 	return base
-}
-
-func (c *Certificates) latest() *credentials {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if time.Since(c.checked) < renewalPeriod {
-		return c.current
-	}
-	c.checked = time.Now()
-	if version := c.files.version(); version != c.version {
-		c.version = version
-		if renewed, err := c.files.read(); err != nil {
-			c.files.Logger.Error("the changed TLS files are unusable, so the old certificate stays in use", "error", err)
-		} else {
-			c.current = renewed
-			c.files.Logger.Info("TLS files reloaded")
-		}
-	}
-	return c.current
-}
-
-func (f Files) version() string {
-	var version strings.Builder
-	for _, path := range []string{f.Cert, f.Key, f.ClientCA, f.KeyStore, f.TrustStore} {
-		if info, err := os.Stat(path); err == nil {
-			fmt.Fprintln(&version, path, info.Size(), info.ModTime().UnixNano(), info.Mode())
-		}
-	}
-	return version.String()
 }
 
 func (f Files) read() (*credentials, error) {

@@ -11,7 +11,6 @@ import (
 	"encoding/pem"
 	"errors"
 	"io"
-	"log/slog"
 	"net"
 	"os"
 	"strings"
@@ -99,26 +98,25 @@ func TestStoreFormats(t *testing.T) {
 
 func TestRenewal(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var log bytes.Buffer
-		old, renewed := selfSigned("old"), selfSigned("the renewed certificate")
-		path := file(t, asPEM(old))
-		config := must(NewCertificates(Files{Cert: path, Logger: slog.New(slog.NewTextHandler(&log, nil))})).Config(tls.NoClientCert)
+		old := selfSigned("old")
+		time.Sleep(time.Minute)
+		renewed, path := selfSigned("renewed"), file(t, asPEM(old))
+		certificates := must(NewCertificates(Files{Cert: path}))
+		config := certificates.Config(tls.NoClientCert)
 		for _, step := range []struct {
 			content []byte
+			usable  bool
 			want    tls.Certificate
-		}{{[]byte("half written"), old}, {asPEM(renewed), renewed}} {
+		}{{[]byte("half written"), false, old}, {asPEM(renewed), true, renewed}} {
 			if err := os.WriteFile(path, step.content, 0o600); err != nil {
 				t.Fatal(err)
 			}
-			for range 2 {
-				time.Sleep(renewalPeriod)
-				if err := handshake(config, step.want, tls.Certificate{}); err != nil {
-					t.Errorf("expected %s: %v", step.want.Leaf.Subject, err)
-				}
+			if err := certificates.Reload(); step.usable != (err == nil) {
+				t.Errorf("%.12s: %v", step.content, err)
 			}
-		}
-		if strings.Count(log.String(), "old certificate stays in use") != 1 {
-			t.Errorf("the bad renewal must be logged once:\n%s", &log)
+			if err := handshake(config, step.want, tls.Certificate{}); err != nil || !certificates.Expiry().Equal(step.want.Leaf.NotAfter) {
+				t.Errorf("expected %s: %v, until %v", step.want.Leaf.Subject, err, certificates.Expiry())
+			}
 		}
 	})
 }

@@ -91,7 +91,7 @@ func (r *reader) broker(n *node) {
 	if c.KeyStores == nil && r.usesTLS() {
 		r.report(n.child("transportConnectors"), Note, "a connector uses TLS and there is no sslContext, so the certificate must come from flags")
 	}
-	if c.Users.Anonymous() && !(Report{r.findings}).Refused() {
+	if c.Users.Anonymous() && !(Report{Findings: r.findings}).Refused() {
 		r.report(n, Note, "clients need no password, so listening beyond loopback takes users from flags or --allow-anonymous")
 	}
 	if c.Rights != nil && c.Users == nil {

@@ -70,7 +70,7 @@ func load(data []byte, folder string, options Options) (*Config, Report, error) 
 		}
 	}
 	r.config.Digest = r.config.digest(r.behindFuncs)
-	return r.config, Report{inOrder(r.findings)}, nil
+	return r.config, Report{inOrder(r.findings), r.files}, nil
 }
 
 // inOrder sorts by line, and drops the repeats that come of referring to an element twice.

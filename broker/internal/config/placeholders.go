@@ -175,7 +175,7 @@ func (r *reader) propertiesFile(n *node, written string) {
 	if err == nil && !local {
 		err = errors.New("only local files are read")
 	} else if err == nil {
-		properties, err = textfile.Properties(path)
+		properties, err = textfile.Properties(r.uses(path))
 	}
 	if err != nil {
 		r.placeholders.missingFiles = true

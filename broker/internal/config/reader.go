@@ -15,7 +15,8 @@ type reader struct {
 	Options
 	config       *Config
 	findings     []Finding
-	folder       string // of the file
+	folder       string   // of the file
+	files        []string // that it leads to
 	placeholders placeholders
 
 	byID       map[string]*node
@@ -24,6 +25,12 @@ type reader struct {
 	visits     int
 	// behindFuncs is what Config's functions close over, for the digest.
 	behindFuncs []any
+}
+
+// uses notes that the settings depend on a file, and returns its path.
+func (r *reader) uses(path string) string {
+	r.files = append(r.files, path)
+	return path
 }
 
 // A rule reads one element or attribute.

@@ -37,7 +37,11 @@ func (f Finding) String() string {
 }
 
 // Report is the findings on a file, in the order of its lines.
-type Report struct{ Findings []Finding }
+type Report struct {
+	Findings []Finding
+	// Files are those of users and placeholders that the file leads to, whether or not they exist.
+	Files []string
+}
 
 // Refused reports whether anything was refused.
 func (r Report) Refused() bool {

@@ -143,9 +143,9 @@ var (
 
 // loginDomain returns the users of a domain in the login.config beside the file.
 func (r *reader) loginDomain(domain string, certificates bool) (*auth.Users, error) {
-	data, err := textfile.Read(filepath.Join(r.folder, "login.config"))
+	data, err := textfile.Read(r.uses(filepath.Join(r.folder, "login.config")))
 	if errors.Is(err, fs.ErrNotExist) && !certificates {
-		users, err := auth.LoadProperties(filepath.Join(r.folder, "users.properties"), filepath.Join(r.folder, "groups.properties"))
+		users, err := auth.LoadProperties(r.uses(filepath.Join(r.folder, "users.properties")), r.uses(filepath.Join(r.folder, "groups.properties")))
 		if errors.Is(err, fs.ErrNotExist) {
 			err = errors.New("needs login.config, or users.properties and groups.properties, beside this file")
 		}
@@ -189,7 +189,7 @@ func (r *reader) loginModule(class, optionText string, certificates bool) (*auth
 			path = filepath.Join(options["baseDir"], path)
 		}
 		path, _ = r.resolve(path)
-		return path
+		return r.uses(path)
 	}
 	return load(file("user"), file("group"))
 }

@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/url"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/audit"
@@ -55,7 +54,7 @@ func (r *request) tally(n int) {
 
 func (r *request) mayChange() error {
 	groups := r.api.AdminGroups
-	if len(groups) == 0 || slices.ContainsFunc(r.access.Groups, func(group string) bool { return slices.Contains(groups, group) }) {
+	if len(groups) == 0 || r.access.InAny(groups) {
 		return nil
 	}
 	return failure(http.StatusForbidden, "user %q is not in the group %s, to which --admin-group limits changes", r.access.User, strings.Join(groups, " or "))

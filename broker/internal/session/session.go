@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/audit"
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/cursors"
@@ -82,12 +83,16 @@ type Login struct {
 	Peer                              string       // likewise
 }
 
+// UserGone is what a client is told when a reload ends its login.
+const UserGone = "the broker's users have changed, and this login no longer holds"
+
 // Connect authenticates the client and waits for the shard to admit it. Errors
 // are *link.Error or the context's. After a failure the session can only be closed.
 func (s *Session) Connect(ctx context.Context, login Login) error {
 	if max(len(login.ClientID), len(login.ConnectionID), len(login.User)) > MaxNameLength {
 		return overLimit("bytes in a client id or user name", MaxNameLength)
 	}
+	users := s.hub.options.Config().Users
 	identity, err := s.hub.Authenticate(ctx, login)
 	if err != nil {
 		return err
@@ -111,6 +116,8 @@ func (s *Session) Connect(ctx context.Context, login Login) error {
 		switch {
 		case s.hub.draining || s.closed:
 			s.answer(reply, nil, errStopping)
+		case !s.hub.options.Config().Users.Keeps(identity, users): // too late for the reload to close it
+			s.answer(reply, nil, link.Errorf(link.Unavailable, UserGone))
 		case s.connect != nil:
 			s.answer(reply, nil, link.Errorf(link.Invalid, "the connection has already logged in"))
 		default:
@@ -136,6 +143,9 @@ func (h *Hub) Authenticate(ctx context.Context, login Login) (auth.Identity, err
 	identity, ok := users.Authenticate(login.User, login.Password)
 	if ok {
 		return identity, nil
+	}
+	if h.options.LoginFailed != nil {
+		h.options.LoginFailed(login)
 	}
 	if err := pause.For(ctx, h.logins.Failed(host, time.Now())); err != nil {
 		return auth.Identity{}, err
@@ -201,7 +211,12 @@ func (s *Session) Create(d segment.Destination, reply Reply) {
 
 // Delete removes a destination that has no consumers.
 func (s *Session) Delete(d segment.Destination, reply Reply) {
-	s.ask(&link.Delete{Destination: d}, reply, func() { delete(s.temporary, d) })
+	s.ask(&link.Delete{Destination: d}, reply, func() {
+		delete(s.temporary, d)
+		if c, log := s.connect, s.hub.options.Audit; log != nil && !d.Kind.IsTemporary() && !c.Quiet { // the API writes its own line
+			go audit.Entry{Action: "delete", User: c.User, Remote: c.Remote, Protocol: c.Protocol, Target: "destination=" + d.String()}.Write(log)
+		}
+	})
 }
 
 // RemoveDurable deletes an idle durable subscription of this client id.
