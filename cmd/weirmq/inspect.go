@@ -96,7 +96,11 @@ func (f *storeFlags) print(w io.Writer, report *broker.Inspection) error {
 	if report.Owner != "" {
 		fmt.Fprintf(&text, "The last owner, %s, %s.\n", report.Owner, state)
 	}
-	fmt.Fprintf(&text, "Messages take %s in %s.\n\n", humanize.IBytes(uint64(report.Bytes)), count(report.Objects, "object"))
+	fmt.Fprintf(&text, "Messages take %s in %s.\n", humanize.IBytes(uint64(report.Bytes)), count(report.Objects, "object"))
+	if h := report.History; h != nil {
+		fmt.Fprintf(&text, "The history takes %s in %s, with %s since %s.\n", size(h.Bytes), count(h.Files, "file"), count(h.Events, "event"), stamp(h.Oldest))
+	}
+	text.WriteByte('\n')
 	if len(report.Holders) > 0 {
 		table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "HOLDER\tMESSAGES\tSTORED")
@@ -127,9 +131,12 @@ func describeDamage(w io.Writer, d broker.Damage) {
 			fmt.Fprintf(w, "    and %d more, which --json names\n", more)
 		}
 	}
-	if d.Unknown != "" {
+	switch {
+	case d.History != "":
+		fmt.Fprintf(w, "  Lost with it: %s.\n", d.History)
+	case d.Unknown != "":
 		fmt.Fprintf(w, "  Not known: %s\n", d.Unknown)
-	} else if len(d.Losses) == 0 {
+	case len(d.Losses) == 0:
 		fmt.Fprintln(w, "  No message is lost.")
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"runtime"
 	"strings"
 	"syscall"
+	_ "time/tzdata" // the image has no zones, and operators name them
 
 	"github.com/alecthomas/kong"
 

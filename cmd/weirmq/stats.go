@@ -13,6 +13,7 @@ import (
 // operatorCommands work through the HTTP API of any instance.
 type operatorCommands struct {
 	Trace   traceCommand   `cmd:"" help:"Print a message's story as a timeline."`
+	History historyCommand `cmd:"" help:"List and search what has happened to messages."`
 	Explain explainCommand `cmd:"" help:"Show where a message would go, without sending it."`
 	Why     whyCommand     `cmd:"" help:"Say why a destination's messages are waiting."`
 
@@ -27,6 +28,7 @@ type operatorCommands struct {
 	Purge  purgeCommand  `cmd:"" help:"Delete waiting messages."`
 	Move   moveCommand   `cmd:"" help:"Move waiting messages to another destination."`
 	Retry  retryCommand  `cmd:"" help:"Move dead letters back to where they came from."`
+	Replay replayCommand `cmd:"" help:"Send messages of the history again."`
 	Delete deleteCommand `cmd:"" help:"Delete a destination, a durable subscription or one message."`
 	Export exportCommand `cmd:"" help:"Write messages and durable subscriptions as JSON Lines."`
 	Import importCommand `cmd:"" help:"Add what an export holds."`
@@ -48,6 +50,7 @@ type overview struct {
 	Instances, Connections, Waiting, InFlight, Scheduled, Prepared int
 	Unrouted                                                       int
 	MemoryUsed, MemoryLimit, StoredBytes                           size
+	History                                                        *historyStatus
 	MQTT                                                           *struct{ Clients, Sessions, Away, Retained int }
 	Costs                                                          []struct {
 		Class string
@@ -95,6 +98,9 @@ func (o *overview) describe(r *report) {
 		costs = append(costs, fmt.Sprintf("$%.2f on %s", c.Total, c.Class))
 	}
 	r.line("Bucket    %s; a month at this rate costs %s", o.StoredBytes, strings.Join(costs, " or "))
+	if o.History != nil {
+		r.line("History   %s", o.History)
+	}
 	if m := o.MQTT; m != nil {
 		r.line("MQTT      %s, %s (%d away), %s", count(m.Clients, "client"), count(m.Sessions, "lasting session"), m.Away, count(m.Retained, "retained message"))
 	}
@@ -165,6 +171,7 @@ type usageCommand struct {
 func (c *usageCommand) Run(ctx context.Context, stdio Stdio) error {
 	var usage struct {
 		StoredBytes size
+		History     *historyStatus
 		Total       int
 		Items       []struct {
 			Kind, Destination, ClientID, Name string
@@ -179,6 +186,9 @@ func (c *usageCommand) Run(ctx context.Context, stdio Stdio) error {
 	}
 	return c.API.show(stdio.Out, answer, func(r *report) {
 		r.line("The bucket holds %s. Shares are as of the last checkpoint.", usage.StoredBytes)
+		if usage.History != nil {
+			r.line("Beside that, the history takes %s.", usage.History)
+		}
 		var rows [][]any
 		for _, h := range usage.Items {
 			rows = append(rows, []any{h.Kind, h.Destination, strings.TrimSpace(h.ClientID + " " + h.Name), h.Messages, h.StoredBytes, h.OldestAgeSeconds})

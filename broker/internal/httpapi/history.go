@@ -226,6 +226,9 @@ func (a *API) replay(r *request) error {
 		return err
 	}
 	tell(replayLine{Tally: tally, Done: err == nil, Error: textOf(err)})
+	if err != nil {
+		return toldError{err}
+	}
 	return nil
 }
 

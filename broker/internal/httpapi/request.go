@@ -81,7 +81,13 @@ type problem struct {
 	Error string `json:"error"`
 }
 
+// toldError is a failure that the response has told of already.
+type toldError struct{ error }
+
 func refuse(w http.ResponseWriter, err error) {
+	if _, told := errors.AsType[toldError](err); told {
+		return
+	}
 	status := statusOf(err)
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="WeirMQ", charset="UTF-8"`)
