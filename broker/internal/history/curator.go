@@ -28,6 +28,8 @@ type curator struct {
 	shelf  *shelf // nil until it is listed
 	listed time.Time
 	behind bool
+	// indexLimit falls if the store refuses an index as too large.
+	indexLimit int64
 
 	mu      sync.Mutex
 	added   []*shelf
@@ -35,7 +37,7 @@ type curator struct {
 }
 
 func newCurator(s *Scribe) *curator {
-	return &curator{scribe: s, store: s.Store, wake: make(chan struct{}, 1)}
+	return &curator{scribe: s, store: s.Store, wake: make(chan struct{}, 1), indexLimit: maxIndex}
 }
 
 // add tells of new objects, or with nil that there are some that only a listing shows.
@@ -166,11 +168,15 @@ func (c *curator) rebuild(ctx context.Context) error {
 }
 
 func (c *curator) merge(ctx context.Context) error {
-	limit := int64(min(c.scribe.fileLimit()/2, maxIndex))
+	limit := min(int64(c.scribe.fileLimit()/2), c.indexLimit)
 	for run := c.shelf.mergeable(limit); run != nil; run = c.shelf.mergeable(limit) {
 		merged, err := mergeIndexes(ctx, c.store, run)
 		if damage, is := errors.AsType[*DamageError](err); is {
 			return errors.Join(err, remove(ctx, c.store, damage.Key)) // it is made again after the next listing
+		}
+		if errors.Is(err, objstore.ErrTooLarge) && merged.size > leastRefused {
+			c.indexLimit = merged.size / 2
+			return nil
 		}
 		if err != nil {
 			return err

@@ -24,7 +24,7 @@ type draft struct {
 // takes reports whether a row belongs in this file, which has one date and one span.
 func (d *draft) takes(r *fullRow, limit int) bool {
 	const day = 24 * 3600 * 1_000_000
-	return d.bytes < limit && r.Time/day == d.from.UnixMicro()/day && r.Time-d.from.UnixMicro() < fileSpan.Microseconds()
+	return d.bytes+d.weight+r.weight() <= limit && r.Time/day == d.from.UnixMicro()/day && r.Time-d.from.UnixMicro() < fileSpan.Microseconds()
 }
 
 func (d *draft) openKeys() []uint64 {

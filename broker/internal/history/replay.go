@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
@@ -155,13 +156,14 @@ func (rp *replay) takeGroup(ctx context.Context, at place) error {
 	return err
 }
 
-// isOurs leaves out what the destination only received of another's loss, and the copies that replays of it have made.
+// isOurs leaves out what the destination only received of another's loss, and the copies that replays
+// have made of messages that it has had before.
 func (rp *replay) isOurs(r *brief) bool {
 	if !r.isArrival() {
 		return rp.sieve.judge(r.Destination).concerned && r.Subscription != state.RetainedLabel
 	}
-	from, _ := subjectOf(r.Reason)
-	return r.ReplayOf == "" || from != rp.Destination.String()
+	origin, _, _ := strings.Cut(r.Reason, "\n")
+	return origin != operate.ReplayOrigin(rp.Destination, true) && !strings.HasSuffix(origin, operate.ReplayedInPlace)
 }
 
 func (rp *replay) takeLosses(ctx context.Context, before state.Position) error {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/parquet-go/parquet-go"
@@ -22,10 +23,10 @@ const (
 	maxFile  = 64 << 20
 	maxGroup = 4 << 20 // of memory for its rows
 	maxIndex = 16 << 20
+	// leastRefused is the size below which smaller files are no remedy for a store that refuses them.
+	leastRefused = 64 << 10
 
 	retryPause = time.Second
-	// settleTime is how long an answer waits for the scribe to catch up.
-	settleTime = time.Second
 )
 
 // Options is what a scribe is told.
@@ -39,22 +40,6 @@ type Options struct {
 	Logger *slog.Logger
 }
 
-func (o *Options) fileLimit() int  { return int(min(max(o.Memory/2, 256<<10), maxFile)) }
-func (o *Options) groupLimit() int { return min(o.fileLimit()/4, maxGroup) }
-
-// Status is how the history stands.
-type Status struct {
-	KeepSeconds float64 `json:"keepSeconds"` // 0 while it is off
-	// Waiting is why the owner does not keep it yet, although it is asked to.
-	Waiting     string    `json:"waiting,omitempty"`
-	Files       int       `json:"files"`
-	StoredBytes int64     `json:"storedBytes"`
-	Oldest      time.Time `json:"oldest,omitzero"`
-	// LagSeconds is the age of the oldest event that is in no file.
-	LagSeconds float64 `json:"lagSeconds"`
-	Problem    string  `json:"problem,omitempty"`
-}
-
 // Scribe writes the history for one epoch. A send never waits for it: if it falls behind, the log stays in the bucket until it has caught up.
 type Scribe struct {
 	Options
@@ -63,6 +48,7 @@ type Scribe struct {
 	closing chan struct{}
 	ended   chan struct{}
 	tasks   sync.WaitGroup
+	refused atomic.Int64 // the least size that the store has found too large, or 0
 
 	// These belong to the goroutine that writes.
 	writer *parquet.GenericWriter[fullRow]
@@ -108,7 +94,18 @@ func (s *Scribe) Abandon() {
 	s.tasks.Wait()
 }
 
-var errOvertaken = errors.New("an earlier owner has written this file")
+func (s *Scribe) fileLimit() int {
+	limit := min(max(s.Memory/2, 256<<10), maxFile)
+	if refused := s.refused.Load(); refused > 0 {
+		limit = min(limit, refused/2)
+	}
+	return int(limit)
+}
+
+func (s *Scribe) groupLimit() int { return min(s.fileLimit()/4, maxGroup) }
+
+// errStartOver gives the draft up: an earlier owner has written its file, or the store wants smaller ones.
+var errStartOver = errors.New("the file must be begun afresh")
 
 func (s *Scribe) run(ctx context.Context) {
 	for {
@@ -117,7 +114,7 @@ func (s *Scribe) run(ctx context.Context) {
 			return
 		}
 		s.change(func() { s.draft, s.read = nil, state.Position{} })
-		if !errors.Is(err, errOvertaken) && s.fail(ctx, err, fileSpan) != nil {
+		if !errors.Is(err, errStartOver) && s.fail(ctx, err, fileSpan) != nil {
 			return
 		}
 	}
@@ -186,6 +183,9 @@ func (s *Scribe) catchUp(ctx context.Context, log *journal.Follower, from state.
 }
 
 func (s *Scribe) add(ctx context.Context, at state.Position, r *fullRow) error {
+	if refused := s.refused.Load(); refused > 0 && int64(len(r.Body)+len(r.Wrapping)) > refused/2 {
+		r.Body, r.Wrapping, r.BodyKept = nil, nil, false
+	}
 	if s.draft != nil && !s.draft.takes(r, s.fileLimit()) {
 		if err := s.finish(ctx, at); err != nil {
 			return err
@@ -257,7 +257,7 @@ func (s *Scribe) store(ctx context.Context, next state.Position) error {
 		return err
 	}
 	for err = s.create(ctx, d.file, data); err != nil; err = s.create(ctx, d.file, data) {
-		if errors.Is(err, errOvertaken) || s.fail(ctx, err, retryPause) != nil {
+		if errors.Is(err, errStartOver) || s.fail(ctx, err, retryPause) != nil {
 			return err
 		}
 	}
@@ -277,9 +277,14 @@ func (s *Scribe) store(ctx context.Context, next state.Position) error {
 	return nil
 }
 
-// create returns errOvertaken, and logs where to go on, if the key has another's file.
+// create logs where to go on if the key has another's file.
 func (s *Scribe) create(ctx context.Context, f file, data []byte) error {
 	err := create(ctx, s.Store, f.key, data)
+	if errors.Is(err, objstore.ErrTooLarge) && len(data) > leastRefused && (s.refused.Load() == 0 || int64(len(data)) < s.refused.Load()) {
+		s.refused.Store(int64(len(data)))
+		s.Logger.Warn("the store refuses a file of the history as too large, so they are made smaller, and keep no body above that size", "bytes", s.fileLimit())
+		return errStartOver
+	}
 	if !errors.Is(err, objstore.ErrExists) {
 		return err
 	}
@@ -295,7 +300,7 @@ func (s *Scribe) create(ctx context.Context, f file, data []byte) error {
 	if err == nil && next.Compare(f.first) > 0 {
 		s.logged = s.Journal.Chronicled(next)
 		s.curator.add(nil)
-		return errOvertaken
+		return errStartOver
 	}
 	// The log still has all its rows, so nothing is lost with it.
 	return errors.Join(fmt.Errorf("%s is damaged, and is written again", f.key), discard(ctx, s.Store, f))
@@ -333,60 +338,4 @@ func (s *Scribe) change(change func()) {
 		close(s.advanced)
 		s.advanced = nil
 	}
-}
-
-// Status returns how the history stands.
-func (s *Scribe) Status() Status {
-	status := s.curator.status()
-	status.KeepSeconds = s.Keep.Seconds()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.draft != nil {
-		status.LagSeconds = max(0, time.Since(s.draft.from).Seconds())
-	} else if !s.busy.IsZero() {
-		status.LagSeconds = time.Since(s.busy).Seconds()
-	}
-	if s.problem != nil {
-		status.Problem = s.problem.Error()
-	}
-	return status
-}
-
-// Answer answers a view's question. It is safe for concurrent use.
-func (s *Scribe) Answer(ctx context.Context, q Question) (a Answer, err error) {
-	a.Time = time.Now().UTC()
-	a.Behind = q.Settle && !s.settle(ctx)
-	a.Status = s.Status()
-	s.mu.Lock()
-	if s.draft == nil {
-		s.mu.Unlock()
-		return a, nil
-	}
-	d := *s.draft // its slices are only ever appended to
-	s.mu.Unlock()
-	err = d.answer(q, &a)
-	return a, err
-}
-
-func (s *Scribe) settle(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, settleTime)
-	defer cancel()
-	end, err := s.Journal.Flush(ctx)
-	for err == nil {
-		s.mu.Lock()
-		if s.advanced == nil {
-			s.advanced = make(chan struct{})
-		}
-		read, advanced := s.read, s.advanced
-		s.mu.Unlock()
-		if read.Compare(end) >= 0 {
-			return true
-		}
-		select {
-		case <-advanced:
-		case <-ctx.Done():
-			return false
-		}
-	}
-	return false
 }

@@ -159,7 +159,8 @@ func insist(ctx context.Context, request func(context.Context) error) error {
 		limited, cancel := context.WithTimeout(ctx, requestTimeout)
 		err := request(limited)
 		cancel()
-		definite := err == nil || errors.Is(err, objstore.ErrNotFound) || errors.Is(err, objstore.ErrShort) || errors.Is(err, objstore.ErrExists)
+		definite := err == nil || errors.Is(err, objstore.ErrNotFound) || errors.Is(err, objstore.ErrShort) || errors.Is(err, objstore.ErrExists) ||
+			errors.Is(err, objstore.ErrTooLarge)
 		if definite || attempt == readAttempts || pause.For(ctx, 10*time.Millisecond<<attempt) != nil {
 			return err
 		}

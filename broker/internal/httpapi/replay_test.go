@@ -51,8 +51,8 @@ func TestReplayGoesWhereMessagesWereHeld(t *testing.T) {
 	in.replays("destination=orders.us&event=purged", 1, 0)
 	in.holds("messages?destination=orders.eu", "a c")
 	in.holds("messages?destination=orders.us", "b")
-	lacks(t, in.ok("GET messages?destination=orders.eu", `"weirmqReplayed"`, `"weirmqReplayOf","value":"`+id), `"id":"`+id)
-	in.traces(id, "accepted orders, purged orders.eu, accepted orders.eu, replayed orders.eu")
+	lacks(t, in.ok("GET messages?destination=orders.eu", `"weirmqReplayed"`, `"weirmqReplayOf","type":"string","value":"`+id), `"id":"`+id)
+	in.traces(id, "accepted orders, purged orders.eu, accepted orders, replayed orders.eu")
 
 	in.replays("destination=orders&selector=region='eu'", 2, 0)
 	in.replays("destination=orders", 1, 2)
@@ -71,7 +71,7 @@ func TestReplayGoesWhereMessagesWereHeld(t *testing.T) {
 
 func TestReplayToSubscriptionsAndTheSchedule(t *testing.T) {
 	t.Parallel()
-	in := start(t, "<plugins/>", withHistory())
+	in := start(t, "", withHistory())
 	for _, client := range []string{"a", "b"} {
 		in.expect("GET /api/message/news?type=topic&readTimeout=0&clientId="+client, "", http.StatusNoContent)
 	}

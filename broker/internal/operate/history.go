@@ -1,6 +1,7 @@
 package operate
 
 import (
+	"strconv"
 	"time"
 
 	"github.com/weirmq/weirmq/segment"
@@ -18,6 +19,17 @@ const (
 	ReplayedProperty = "weirmqReplayed"
 	ReplayOfProperty = "weirmqReplayOf"
 )
+
+// ReplayedInPlace ends the origin of a message that was replayed to where it was held.
+const ReplayedInPlace = " had it before, and it was replayed to where it was held"
+
+// ReplayOrigin is the first line of the reason why a replayed message came in.
+func ReplayOrigin(from segment.Destination, routed bool) string {
+	if routed {
+		return strconv.Quote(from.String()) + " had it before, and it was replayed from there"
+	}
+	return strconv.Quote(from.String()) + ReplayedInPlace
+}
 
 // Keeper is a holder as the history names it.
 type Keeper struct {

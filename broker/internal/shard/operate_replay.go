@@ -3,7 +3,6 @@ package shard
 import (
 	"cmp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
@@ -74,7 +73,7 @@ func (rp *replayer) describe(w *operate.Whereabouts, h *holder, number uint64) {
 	if _, waits := h.cursor.Get(number); waits {
 		w.State, w.Deliveries = "waiting", h.counts.Get(number)
 		if h.Kind == state.Schedule {
-			w.State, w.Due = "scheduled", time.UnixMilli(rp.schedule.jobsOf([]segment.Entry{{Number: number}})[number].Due).UTC()
+			w.State, w.Due = "scheduled", time.UnixMilli(rp.schedule.jobsOf([]segment.Entry{{Number: number, Message: new(segment.Message)}})[number].Due).UTC()
 		}
 	}
 	for _, a := range h.attachments() {
@@ -142,7 +141,7 @@ func (rp *replayer) plan(o *operation, keepers *keepers, parcel operate.Parcel, 
 		return nil, err
 	}
 	routed := parcel.Routed || len(parcel.To) == 1 && parcel.To[0].Subscription == state.ScheduleLabel
-	actor, origin := rp.actor(o.conn), strconv.Quote(o.Destination.String())+" had it before, and it was replayed"
+	actor, origin := rp.actor(o.conn), operate.ReplayOrigin(o.Destination, parcel.Routed)
 	var items []state.Item
 	d := state.NewDecoder(parcel.Messages)
 	for d.More() {
@@ -195,6 +194,9 @@ func (rp *replayer) open(o *operation, keepers *keepers, parcel operate.Parcel, 
 	}
 	for _, to := range parcel.To {
 		if err = o.need(to.Destination, auth.Admin, auth.Write); err != nil {
+			if !o.Reads(to.Destination) {
+				err = link.Errorf(link.Forbidden, "user %q lacks the rights on a destination that held the messages; replay with --to", o.User)
+			}
 			return nil, err
 		}
 		if parcel.Routed || to.Subscription == state.ScheduleLabel {
