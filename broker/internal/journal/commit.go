@@ -64,6 +64,7 @@ type upload struct {
 	change      change
 	waiters     int
 	landed      bool
+	bulky       bool // its messages go ahead, in packed objects
 	followed    bool // its messages are kept for the feed
 	messages    []segment.Entry
 
@@ -243,11 +244,12 @@ func (c *committer) launch(ctx context.Context, u *upload) {
 		n.claim, u.waiters = []byte(c.journal.claim.Claim), 0 // the first send need not keep its distance
 	}
 	c.pace.started(u, time.Now())
+	u.bulky = u.isBulky()
 	var messages []segment.Entry
 	for _, s := range u.submissions {
 		messages, s.messages = append(messages, s.messages...), nil
 	}
-	if u.followed = c.journal.feed.Load() != nil; u.followed {
+	if u.followed = c.journal.feed.Load() != nil; u.followed && !u.bulky {
 		u.messages = messages
 	}
 	c.journal.workers.Go(func() { c.write(ctx, u, n, messages) })
@@ -255,9 +257,21 @@ func (c *committer) launch(ctx context.Context, u *upload) {
 
 func (c *committer) write(ctx context.Context, u *upload, n note, messages []segment.Entry) {
 	ctx, span := c.journal.tracer.Start(ctx, "journal.commit")
-	data, index := layoutOf(u.change.records).encode(n.encode(), messages)
-	span.SetAttributes(attribute.String("weirmq.object", n.id.key()),
-		attribute.Int("weirmq.messages", len(messages)), attribute.Int("weirmq.bytes", len(data)))
+	span.SetAttributes(attribute.String("weirmq.object", n.id.key()), attribute.Int("weirmq.messages", len(messages)))
+	layout := layoutOf(u.change.records)
+	if u.bulky {
+		packed, err := c.journal.packAhead(ctx, messages, layout)
+		if err != nil {
+			endSpan(span, err)
+			c.journal.stop(err)
+			return
+		}
+		// The next segment's echo lacks these objects, so they are lost with this one, as its own messages would be.
+		u.change.added = append(u.change.added, packed...)
+		n.change, messages = u.change.encode(), nil
+	}
+	data, index := layout.encode(n.encode(), messages)
+	span.SetAttributes(attribute.Int("weirmq.bytes", len(data)))
 	err := c.journal.bucket.put(ctx, n.id.key(), data)
 	endSpan(span, err)
 	if err != nil {
