@@ -96,3 +96,21 @@ func TestBrokerTellsAConsumerToPullAndToClose(t *testing.T) {
 		p.succeed(&removeInfo{header: asking, target: consumerID})
 	})
 }
+
+func TestDeliveriesSayWhenTheyEnteredAndLeftTheBroker(t *testing.T) {
+	withClient(t, func(p *peer) {
+		p.deliver(someQueue)
+		consumer, now := heard[*link.Subscribe](p)[0].Consumer, time.Now().UnixMilli()
+		for i, tc := range []struct{ timestamp, arrived, want int64 }{
+			{now - 5000, 0, now - 5000},
+			{1000, now - 3000, now - 3000},
+			{now + 500, 0, now}, // the sender's clock is ahead
+		} {
+			m := &segment.Message{Timestamp: tc.timestamp, Properties: segment.Properties("").WithStamps(segment.Stamps{Arrived: tc.arrived})}
+			p.down(link.Events{Epoch: 1, Deliveries: []link.Delivery{{Consumer: consumer, Ref: link.Ref{Number: uint64(i + 1)}, Message: m}}})
+			if got := next[*messageDispatch](p).message.(*message); got.enteredBroker != tc.want || got.leftBroker != now || len(got.properties) > 0 {
+				p.Errorf("%+v: it entered at %d and left at %d, with the properties %q", tc, got.enteredBroker, got.leftBroker, got.properties)
+			}
+		}
+	})
+}

@@ -275,3 +275,27 @@ func TestStatisticsPlugin(t *testing.T) {
 		w.equal("consumers", ask("Subscription", "destinationName"), "[answers]")
 	})
 }
+
+func TestDeadLetterSaysWhatItWas(t *testing.T) {
+	scenario(t, policies(`<policyEntry queue="q"><deadLetterStrategy><sharedDeadLetterStrategy processNonPersistent="true"/></deadLetterStrategy></policyEntry>`), func(w *world) {
+		c := w.connect()
+		told := c.subscribe(advisories + "MessageDLQd.Queue.q")
+		c.send("q", "stored")
+		c.send("q", "fleeting", transient, expiring(time.Hour))
+		sub := c.subscribe("q")
+		sent := sub.expect("stored fleeting")
+		for _, o := range sent {
+			sub.settle(o, link.Rejected)
+		}
+		for i, o := range w.drain(deadLetters, "stored fleeting") {
+			w.equal("its mode", property(o, "originalDeliveryMode"), []string{"", "NON_PERSISTENT"}[i])
+			w.equal("its expiration", property(o, "originalExpiration"), sent[i].Message.Expiration)
+			w.equal("what it is now", []any{o.Message.Persistent, o.Message.Expiration, o.Message.Original}, "[true 0 queue://q]")
+		}
+		advisory := told.take()[0]
+		for name, want := range map[string]string{"orignalMessageId": sent[0].Message.ID.String(), "orignalDestination": "queue://q",
+			"originBrokerName": "localhost", "originBrokerId": "owner"} {
+			w.equal(name, property(advisory, name), want)
+		}
+	})
+}
