@@ -81,7 +81,7 @@ type pagingRun struct {
 	peak   int64 // of any instance, before or after a restart
 	stored int64 // in bodies, which is less than the bucket has for them
 	began  time.Time
-	before storeproxy.Counts
+	before storeproxy.Counts // requests that are left out
 }
 
 func (p *pagingRun) notePeak() error {
@@ -95,11 +95,11 @@ func (p *pagingRun) notePeak() error {
 	return nil
 }
 
-// restart leaves everything cold. Reads and time count from here.
+// restart leaves everything cold. Time counts from here, but reads go on counting, since compaction may have begun.
 func (p *pagingRun) restart() error {
 	if err := errors.Join(p.notePeak(), p.front().Stop()); err != nil {
 		return err
 	}
-	p.began, p.before = time.Now(), p.proxy.Counts()
+	p.began = time.Now()
 	return p.front().Start(p.ctx)
 }

@@ -182,6 +182,7 @@ func unacknowledged(p *pagingRun, scale int) error {
 	if err := t.Call(nil, "DISCONNECT"); err != nil {
 		return err
 	}
+	p.before = p.proxy.Counts() // that million is rightly read again
 	if err := p.restart(); err != nil {
 		return err
 	}
@@ -220,9 +221,12 @@ func dueWithin(start time.Time, span time.Duration) func(int) []string {
 }
 
 func coldSchedule(p *pagingRun, scale int) error {
-	start := time.Now().Add(time.Duration(3+2*scale) * time.Second)
+	start := time.Now().Add(time.Duration(10+6*scale) * time.Second)
 	if err := p.fillCold(20_000*scale, 1024, dueWithin(start, 10*time.Second)); err != nil {
 		return err
+	}
+	if late := time.Since(start); late > 0 {
+		return fmt.Errorf("the first jobs were due %v before the restart ended, so they were not cold; try an idle machine", late)
 	}
 	return p.drain("/queue/q", 1000, p.sent, nil)
 }

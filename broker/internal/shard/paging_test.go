@@ -295,3 +295,34 @@ func TestColdMessagesAreRejectedWithFewReads(t *testing.T) {
 		m.atMost(1.2, backlog)
 	})
 }
+
+func TestColdMessagesAreEvictedWithFewReads(t *testing.T) {
+	scenario(t, pendingLimit(strconv.Itoa(backlog)), func(w *world) {
+		m := w.metered()
+		c := w.connect()
+		c.subscribe("topic://t", link.Subscribe{Prefetch: 1})
+		c.fill(2*backlog+1, 1024, to("topic://t", transient))
+		w.run(aWhile)
+		w.equal("evicted", w.figures("topic://t").Evicted, backlog)
+		w.withinMemory()
+		m.stored = backlog * 1100 // what was evicted has left the store
+		m.atMost(2, backlog)
+	})
+}
+
+func TestABurstOfJobsKeepsItsTimeOnADistantStore(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		const count, span = backlog, 3 * time.Second
+		m := w.metered()
+		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{DelayBefore: 30 * time.Millisecond} })
+		w.connect().fill(count, 1024, func(i int, m *segment.Message) { delayed(span * time.Duration(i*7919%count) / count)(m) })
+		filled := time.Now()
+		w.withinMemory()
+		w.consume(count, w.connect().subscribe("q"))
+		if late := time.Since(filled) - span; late > time.Second {
+			w.Errorf("the last came %v late", late)
+		}
+		m.stored = count * 1100
+		m.atMost(2, count)
+	})
+}
