@@ -24,6 +24,9 @@ type Downlink func(Events)
 type Commands struct {
 	Resume *Resume // in the first batch of a link, and only there
 	List   []Command
+	// Overdraft is the bytes that open transactions hold beyond the sessions' share of
+	// the memory. It is for a shard in the same process, and does not cross the wire.
+	Overdraft int64
 }
 
 // Resume is what the shard has confirmed to an instance so far, on any link.

@@ -74,6 +74,7 @@ type Hub struct {
 	owing          []*Consumer // whose credit has changed since the last flush
 	unconfirmed    int64       // bytes
 	buffered       int64       // bytes in open transactions
+	overdraft      int64       // as last sent
 }
 
 // request is a command that has not been confirmed.
@@ -209,9 +210,11 @@ func (h *Hub) flush() {
 	}
 	clear(h.owing)
 	h.owing = h.owing[:0]
-	if len(h.outbox) > 0 {
-		h.transmitted = h.lastSeq
-		h.up(link.Commands{List: h.outbox})
+	const step = 1 << 20
+	overdraft := max(0, h.buffered-h.options.Memory) / step * step
+	if len(h.outbox) > 0 || overdraft != h.overdraft && h.up != nil {
+		h.transmitted, h.overdraft = h.lastSeq, overdraft
+		h.up(link.Commands{List: h.outbox, Overdraft: overdraft})
 		h.outbox = make([]link.Command, 0, min(len(h.outbox), 256))
 	}
 }

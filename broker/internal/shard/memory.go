@@ -14,6 +14,7 @@ type memory struct {
 	jobBytes      int64
 	historyBytes  int64
 	nameBytes     int64 // of retained topics
+	overdraft     int64 // beside Used, what open transactions in this process have taken
 	pagedBytes    int64 // in the store only to save memory
 	stuck         bool  // what fills the memory cannot leave it
 }

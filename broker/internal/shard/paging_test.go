@@ -326,3 +326,17 @@ func TestABurstOfJobsKeepsItsTimeOnADistantStore(t *testing.T) {
 		m.atMost(2, count)
 	})
 }
+
+func TestAnOpenTransactionTakesItsMemoryFromBacklogs(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		w.connect().fill(2000, 1024, to("q"))
+		usedAfter := func(instance string) int64 {
+			w.shard.Handle(instance, link.Commands{Overdraft: w.memory})
+			w.run(aWhile)
+			return w.shard.Figures().MemoryUsed
+		}
+		w.equal("it stays for a transaction in another process", usedAfter(w.hubName) > 2<<20, true)
+		w.equal("in memory beside one in the owner's", usedAfter("owner"), 0)
+		w.equal("in order", slices.IsSorted(w.consume(2000, w.connect().subscribe("q"))), true)
+	})
+}

@@ -64,7 +64,12 @@ func (s *Shard) Trouble(err error) { s.trouble = err }
 func (s *Shard) SetUsage(usage state.Usage) { s.usage = usage }
 
 // Handle takes a batch of an instance's commands.
-func (s *Shard) Handle(instance string, batch link.Commands) { s.instances.handle(instance, batch) }
+func (s *Shard) Handle(instance string, batch link.Commands) {
+	if instance == s.options.Instance {
+		s.holdings.memory.overdraft = batch.Overdraft
+	}
+	s.instances.handle(instance, batch)
+}
 
 // Lost says that an instance's link has broken. Its connections are kept for link.Grace.
 func (s *Shard) Lost(instance string) { s.instances.lost(instance) }

@@ -36,11 +36,13 @@ type pageOut struct {
 func (sh *shedder) freeMemory() {
 	m, limit := sh.memory, sh.memory.limit()
 	low := limit * lowPercent / 100
-	if !m.isShort() {
-		sh.tryAbove, m.stuck = 0, false
+	// Open transactions push out only what no consumer is about to take.
+	lent := min(m.overdraft, low)
+	if m.stuck = m.stuck && m.isShort(); m.cached()+lent <= limit*highPercent/100 {
+		sh.tryAbove = 0
 		return
 	}
-	if sh.tryAbove = min(sh.tryAbove, m.cached()+limit/32); m.cached() < sh.tryAbove && m.cached() < limit {
+	if sh.tryAbove = min(sh.tryAbove, m.cached()+lent+limit/32); m.cached()+lent < sh.tryAbove && m.cached() < limit {
 		return
 	}
 	var largest []*holder
@@ -53,9 +55,9 @@ func (sh *shedder) freeMemory() {
 		return cmp.Or(cmp.Compare(b.cursor.PendingBytes(), a.cursor.PendingBytes()), cmp.Compare(a.Holder, b.Holder))
 	})
 	spared := false
-	for _, shed := range []func(*holder){
+	for step, shed := range []func(*holder){
 		func(h *holder) { sh.shedFlights(h, false) },
-		sh.tailsBeyond(low, func(h *holder) int64 { return h.runway(max(2*h.pageBytes, m.briskBacklog())) }),
+		sh.tailsBeyond(low-lent, func(h *holder) int64 { return h.runway(max(2*h.pageBytes, m.briskBacklog())) }),
 		sh.tailsBeyond(low, func(h *holder) int64 { return h.runway(2 * h.pageBytes) }),
 		func(h *holder) { sh.shedFlights(h, true) },
 		sh.tailsBeyond(low, func(h *holder) int64 {
@@ -67,12 +69,12 @@ func (sh *shedder) freeMemory() {
 		}),
 	} {
 		for _, h := range largest {
-			if m.cached() > low {
+			if m.cached() > low || step < 2 && m.cached() > low-lent {
 				shed(h)
 			}
 		}
 	}
-	if sh.tryAbove, m.stuck = m.cached()+limit/32, m.isShort(); spared {
+	if sh.tryAbove, m.stuck = m.cached()+lent+limit/32, m.isShort(); spared {
 		sh.tryAbove, m.stuck = 0, false
 	}
 }
