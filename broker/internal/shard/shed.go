@@ -61,7 +61,7 @@ func (sh *shedder) freeMemory() {
 		sh.tailsBeyond(low, func(h *holder) int64 { return h.runway(2 * h.pageBytes) }),
 		func(h *holder) { sh.shedFlights(h, true) },
 		sh.tailsBeyond(low, func(h *holder) int64 {
-			if h.marking.stalled && h.marking.renewing { // its consumer waits for a commit, and would then wait for the same page again
+			if h.awaitsMark() {
 				spared = true
 				return h.runway(h.cursor.PendingBytes())
 			}
@@ -79,10 +79,18 @@ func (sh *shedder) freeMemory() {
 	}
 }
 
+// awaitsMark reports whether a consumer waits for a commit. Without its next message, it would then wait for the same page again.
+func (h *holder) awaitsMark() bool { return h.marking.stalled && h.marking.renewing }
+
 // runway returns how much of what waits, up to a limit, consumers will take before they need the store.
 func (h *holder) runway(limit int64) int64 {
 	if len(h.consumers.Members()) == 0 {
 		return 0
+	}
+	for lane := uint8(0); h.awaitsMark() && int(lane) < h.cursor.Lanes(); lane++ {
+		if next, hot := h.cursor.NextHot(lane, 0); hot {
+			limit = max(limit, next.Item.Size())
+		}
 	}
 	if h.cursor.Lanes() == 1 && h.takesAll() {
 		if bytes, _, cold := h.cursor.Runway(0, 0); cold {
