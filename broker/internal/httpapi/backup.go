@@ -181,7 +181,7 @@ func (im *importer) parse(text []byte) (*operate.Line, error) {
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	return &line, im.checkSize(m)
+	return &line, im.admit(m)
 }
 
 func (im *importer) flush() error {

@@ -3,6 +3,7 @@ package httpapi
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
@@ -228,7 +229,7 @@ type receipt struct {
 
 // send returns once the message is confirmed.
 func (r *request) send(m *segment.Message) (sent receipt, err error) {
-	if err := r.checkSize(m); err != nil {
+	if err := r.admit(m); err != nil {
 		return sent, err
 	}
 	sent.Reached, err = r.await(func(reply session.Reply) {
@@ -242,9 +243,15 @@ func (r *request) send(m *segment.Message) (sent receipt, err error) {
 	return sent, err
 }
 
-func (r *request) checkSize(m *segment.Message) error {
+// admit refuses a message that is too large, or whose body an instance of an older release would lose.
+func (r *request) admit(m *segment.Message) error {
 	if limit := r.client.Wire.FrameLimit(); len(m.Body)+len(m.Properties)+len(m.CorrelationID)+len(m.Type)+len(m.GroupID) > limit {
 		return failure(http.StatusRequestEntityTooLarge, "over the limit of %d bytes in a message", limit)
 	}
-	return nil
+	if m.Encoding != segment.AMQP {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), answerTime)
+	defer cancel()
+	return r.api.Hub.RequireFormat(ctx, 2, "a message in the encoding amqp")
 }
