@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -148,7 +149,7 @@ func (r retainedCheck) drive(ctx context.Context, t *target, _ time.Duration) ([
 		return figures, err
 	}
 	after := t.readSelf()
-	return append(figures, figure{"GETs to find one, median", median(gets)},
+	return append(figures, figure{"GETs to find one, median", median(gets)}, figure{"the most, whatever else was read meanwhile", slices.Max(gets)},
 		figure{"peak RSS since the kill, MB", megabytes(after.broker.PeakRSS)}), errors.Join(filled.err, after.err)
 }
 
