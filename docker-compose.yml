@@ -11,6 +11,8 @@ x-instance: &instance
     AWS_ACCESS_KEY_ID: weirmq
     AWS_SECRET_ACCESS_KEY: &store-secret ${STORE_SECRET:-weirmq-local-secret}
     WEIRMQ_USER: admin:${WEIRMQ_PASSWORD:-admin}:admins
+    WEIRMQ_AMQP: 0.0.0.0:5672
+    WEIRMQ_MQTT: 0.0.0.0:1883
     WEIRMQ_DRAIN_WAIT: 1s # HAProxy notices within half of that
     OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
     OTEL_METRICS_EXPORTER: none # Jaeger takes only traces
@@ -51,6 +53,8 @@ services:
     ports:
       - 127.0.0.1:61616:61616 # OpenWire
       - 127.0.0.1:61613:61613 # STOMP
+      - 127.0.0.1:5672:5672 # AMQP
+      - 127.0.0.1:1883:1883 # MQTT
       - 127.0.0.1:8161:8161 # HTTP
     depends_on: [weirmq-1, weirmq-2, weirmq-3]
     restart: unless-stopped

@@ -12,6 +12,7 @@ COPY --from=build /weirmq /weirmq
 USER 65532:65532
 # Loopback is of no use in a container. Listening beyond it needs users, or --allow-anonymous.
 ENV WEIRMQ_DEFAULT_HOST=0.0.0.0
-EXPOSE 61616 61613 8161 61617
+# AMQP and MQTT open with WEIRMQ_AMQP=0.0.0.0:5672 and WEIRMQ_MQTT=0.0.0.0:1883, or with connectors in the file.
+EXPOSE 61616 61613 5672 1883 8161 61617
 ENTRYPOINT ["/weirmq"]
 CMD ["serve"]

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 )
@@ -27,7 +28,9 @@ func (l lab) testHAProxy(t *testing.T) {
 		conns, bodies = append(conns, dial(t, front.STOMP)), append(bodies, fmt.Sprint("message ", i))
 		send(t, conns[i], bodies[i])
 	}
-	wantOpenWire(t, front.OpenWire)
+	wantGreeting(t, front.OpenWire, "", "ActiveMQ", 13)
+	wantGreeting(t, front.AMQP, codec.SASLHeader, codec.SASLHeader, 8)
+	wantGreeting(t, front.MQTT, "\x10\x1a\x00\x04MQTT\x04\xc2\x00\x00\x00\x01c\x00\x03app\x00\x06secret", "\x20\x02\x00\x00", 4)
 
 	// The first instance owns the shard. Its share of the clients ends with it, and the others carry on.
 	instances[0].Kill()
@@ -51,11 +54,12 @@ func startHAProxy(t *testing.T, instances []*rig.Broker) *rig.Broker {
 	t.Helper()
 	var front rig.Broker
 	var nameserver string
-	must(t, rig.FreeAddrs(&front.STOMP, &front.OpenWire, &front.HTTP, &nameserver))
+	must(t, rig.FreeAddrs(&front.STOMP, &front.OpenWire, &front.AMQP, &front.MQTT, &front.HTTP, &nameserver))
 	env := []string{"NAMESERVER=" + nameserver}
 	for i, b := range append([]*rig.Broker{&front}, instances...) {
 		suffix := strings.TrimSuffix(fmt.Sprint("_", i), "_0")
-		env = append(env, "STOMP"+suffix+"="+b.STOMP, "OPENWIRE"+suffix+"="+b.OpenWire, "HTTP"+suffix+"="+b.HTTP)
+		env = append(env, "STOMP"+suffix+"="+b.STOMP, "OPENWIRE"+suffix+"="+b.OpenWire, "HTTP"+suffix+"="+b.HTTP,
+			"AMQP"+suffix+"="+b.AMQP, "MQTT"+suffix+"="+b.MQTT)
 	}
 	config, err := filepath.Abs("haproxy.cfg")
 	must(t, err)
@@ -66,18 +70,20 @@ func startHAProxy(t *testing.T, instances []*rig.Broker) *rig.Broker {
 	return &front
 }
 
-// wantOpenWire reads the start of the greeting with which an OpenWire server opens.
-func wantOpenWire(t *testing.T, addr string) {
+// wantGreeting says a protocol's opening, and checks how the first bytes of the answer end.
+func wantGreeting(t *testing.T, addr, opening, want string, size int) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
 	must(t, err)
 	context.AfterFunc(ctx, func() { socket.Close() })
-	greeting := make([]byte, 13)
+	_, err = io.WriteString(socket, opening)
+	must(t, err)
+	greeting := make([]byte, size)
 	_, err = io.ReadFull(socket, greeting)
 	must(t, err)
-	if !bytes.HasSuffix(greeting, []byte("ActiveMQ")) {
-		t.Errorf("the OpenWire port greeted with %q", greeting)
+	if !bytes.HasSuffix(greeting, []byte(want)) {
+		t.Errorf("got the greeting %q, want %q", greeting, want)
 	}
 }

@@ -49,6 +49,8 @@ spec:
           env:
             - {name: WEIRMQ_STORE, value: "s3://example-bucket/weirmq"}
             - {name: AWS_REGION, value: us-east-1}
+            - {name: WEIRMQ_AMQP, value: "0.0.0.0:5672"}
+            - {name: WEIRMQ_MQTT, value: "0.0.0.0:1883"}
             - {name: WEIRMQ_MEMORY, value: 256MiB}
             - {name: WEIRMQ_DRAIN_WAIT, value: 10s}
             - {name: WEIRMQ_LOG_FORMAT, value: json}
@@ -67,6 +69,8 @@ spec:
           ports:
             - {name: openwire, containerPort: 61616}
             - {name: stomp, containerPort: 61613}
+            - {name: amqp, containerPort: 5672}
+            - {name: mqtt, containerPort: 1883}
             - {name: http, containerPort: 8161}
             - {name: peer, containerPort: 61617}
           # HTTP answers only once the store has been checked.
@@ -101,6 +105,8 @@ spec:
   ports:
     - {name: openwire, port: 61616}
     - {name: stomp, port: 61613}
+    - {name: amqp, port: 5672}
+    - {name: mqtt, port: 1883}
     - {name: http, port: 8161}
 ---
 apiVersion: policy/v1
