@@ -117,6 +117,7 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 	if !n.await(ctx, func() bool { o = n.owner; return !n.claiming }) {
 		return errors.New("it is still recovering the shard")
 	}
+	n.opts.Yield("link "+about.ID, p.dial)
 	if o == nil || o.epoch != about.Epoch {
 		return fmt.Errorf("it does not own epoch %d of the shard", about.Epoch)
 	}
