@@ -43,6 +43,14 @@ func (l *Ledger) NoteAccepted(id segment.MessageID) {
 	high.Sequence, p.unlogged[high.Producer] = max(high.Sequence, id.Sequence), high
 }
 
+// LogAccepted is NoteAccepted as an outcome by itself, unless the id is known.
+func (l *Ledger) LogAccepted(id segment.MessageID) {
+	if !l.HasAccepted(id) {
+		l.NoteAccepted(id)
+		l.writes++
+	}
+}
+
 func (p *producers) log(l *Ledger) {
 	if len(p.unlogged) > 0 {
 		for _, name := range slices.Sorted(maps.Keys(p.unlogged)) {

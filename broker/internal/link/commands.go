@@ -44,7 +44,13 @@ type Disconnect struct {
 }
 
 // Sync is confirmed once the connection's earlier commands are durable, held sends apart.
-type Sync struct{ Header }
+type Sync struct {
+	Header
+	// Rejoined is an open XA branch that a failover client has started again, and of which it would repeat only the rest.
+	Rejoined string
+	// Replayed is a branch that such a client is repeating. The command fails if that was Rejoined.
+	Replayed string
+}
 
 // Send publishes a message.
 type Send struct {

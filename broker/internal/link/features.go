@@ -14,6 +14,8 @@ const (
 	// Format2 is all that storage format 2 brings: its commands, fields, events and body encodings.
 	// An instance uses them only once the store has that format, which locks out those without.
 	Format2 Features = 1 << iota
+	// Rejoins is Sync.Rejoined and Sync.Replayed.
+	Rejoins
 	// CrashHorizon is Resume.GivenToCrashed.
 	CrashHorizon
 	// ConsumerEviction is Eviction.Consumer.
@@ -25,7 +27,7 @@ const (
 )
 
 // featureNames is what the features are called between instances, in the order of their bits.
-var featureNames = []string{"format-2", "crash-horizon", "consumer-eviction", "standby"}
+var featureNames = []string{"format-2", "rejoins", "crash-horizon", "consumer-eviction", "standby"}
 
 // Has reports whether the set includes all of another.
 func (f Features) Has(other Features) bool { return f&other == other }

@@ -71,6 +71,11 @@ func (c *coder) command(command Command) {
 		c.text(&v.XID)
 		list(c, &v.Messages, (*coder).message)
 		list(c, &v.Settlements, (*coder).settlement)
+	case *Sync:
+		if c.agreed.Has(Rejoins) {
+			c.text(&v.Rejoined)
+			c.text(&v.Replayed)
+		}
 	case *Connect:
 		c.text(&v.ID)
 		c.text(&v.ClientID)

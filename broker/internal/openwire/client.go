@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 // client is one login. A socket may carry several in turn, as in an application server's pool.
 type client struct {
 	session                    *session.Session
+	ctx                        context.Context // the socket's
 	id                         ref
 	clientID                   string
 	faultTolerant, reconnected bool
@@ -85,10 +87,15 @@ func (c *connection) connect(info *connectionInfo) error {
 	}
 	c.loginBytes = wire.MaxLoginBytes
 	c.client, c.former = newClient(s, info), nil
-	c.client.authenticated = !c.Hub.AdmitsAnybody()
+	c.client.ctx, c.client.authenticated = ctx, !c.Hub.AdmitsAnybody()
 	if c.Network != nil {
-		// XA takes connections with one broker id to share their open branches, which holds only within an instance.
-		c.write(&brokerInfo{broker: brokerRef("ID:" + c.Hub.Instance()), name: c.BrokerName})
+		// XA takes connections with one broker id to share their open branches, which holds only within an instance,
+		// and not for a failover client, which would repeat its part of a branch apart from the others'.
+		id := "ID:" + c.Hub.Instance()
+		if info.faultTolerant {
+			id += "-" + info.connection.text
+		}
+		c.write(&brokerInfo{broker: brokerRef(id), name: c.BrokerName})
 	}
 	c.client.finished = c.Pump((&outputs{connection: c, client: c.client}).write)
 	return nil

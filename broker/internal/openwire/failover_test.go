@@ -101,6 +101,7 @@ func TestReplayedTransactionRollsBackIfItMayLackAnAcknowledgement(t *testing.T) 
 	}{
 		{"forwarder", producerID.session, true, 103, true},
 		{"receiver", producerID.session, false, 103, true},
+		{"forwarder in a server session", sessionOfConnection, true, 103, true},
 		{"no command was lost", producerID.session, true, 102, false},
 		{"only produces", producerID.session + 1, true, 103, false},
 	} {

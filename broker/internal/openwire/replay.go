@@ -1,6 +1,7 @@
 package openwire
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/weirmq/weirmq/broker/internal/session"
@@ -22,6 +23,7 @@ type replay struct {
 type replayed struct {
 	begin   int32
 	senders []int64 // the sessions of its sends
+	partial error   // of a branch that was resumed or joined, the client repeats only what came after that
 }
 
 func (r *replay) note(cmd command) {
@@ -44,23 +46,33 @@ func (r *replay) note(cmd command) {
 // maxSenders bounds the sessions that are remembered of a branch. With more, any consumer counts.
 const maxSenders = 8
 
-// begin notes a transaction that the session has accepted.
-func (r *replay) begin(info *transactionInfo) {
-	if r.restoring && r.begun[info.transaction] == nil && len(r.begun) < session.MaxTransactions {
+// sessionOfConnection is in the id of a connection consumer, whose messages any session may acknowledge.
+const sessionOfConnection = -1
+
+// begin notes a transaction that the session has accepted, and returns it if it may be a repeat.
+func (r *replay) begin(info *transactionInfo) *replayed {
+	if r.restoring && len(r.begun) < session.MaxTransactions {
 		r.begun[info.transaction] = &replayed{begin: info.id}
 	}
+	return r.begun[info.transaction]
 }
 
-// mayLackAcknowledgements forgets a transaction that is ending, and reports whether it has to roll back.
-func (k *client) mayLackAcknowledgements(id ref) bool {
+// checkWhole forgets a transaction that is ending, and returns why it has to roll back, if it has.
+func (k *client) checkWhole(id ref) error {
 	tx := k.replay.begun[id]
 	delete(k.replay.begun, id)
-	if tx == nil || tx.begin >= k.replay.unbrokenFrom {
-		return false
+	switch {
+	case tx == nil:
+		return nil
+	case tx.begin < k.replay.unbrokenFrom && k.consumers.any(tx.mayHaveAcknowledged):
+		return errLacksAcknowledgements
 	}
-	return k.consumers.any(func(c *consumer) bool {
-		return c.returns && !c.browser && (len(tx.senders)%maxSenders == 0 || slices.Contains(tx.senders, c.id.session))
-	})
+	return tx.partial
 }
 
-const lackingAcknowledgements = "its acknowledgements may have been lost with the client's last connection"
+func (tx *replayed) mayHaveAcknowledged(c *consumer) bool {
+	return c.returns && !c.browser &&
+		(len(tx.senders)%maxSenders == 0 || c.id.session == sessionOfConnection || slices.Contains(tx.senders, c.id.session))
+}
+
+var errLacksAcknowledgements = errors.New("its acknowledgements may have been lost with the client's last connection")

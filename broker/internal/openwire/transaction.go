@@ -35,19 +35,19 @@ func (k *client) transaction(id ref) (*session.Tx, error) {
 }
 
 func (k *client) transact(info *transactionInfo) {
-	incomplete := false
+	var incomplete error
 	if info.operation != txBegin && info.operation != txEnd {
 		// Failover repeats a prepare and the commit after it, but no other end.
 		k.replay.restoring = k.replay.restoring && (info.operation == txPrepare || info.operation == txCommitTwoPhase)
-		incomplete = k.mayLackAcknowledgements(info.transaction)
+		incomplete = k.checkWhole(info.transaction)
 	}
 	switch {
-	case incomplete && info.operation == txPrepare:
-		k.refuseIncomplete(info)
+	case incomplete != nil && info.operation == txPrepare:
+		k.refuseIncomplete(info, incomplete)
 		return
-	case incomplete:
+	case incomplete != nil:
 		if tx, err := k.transaction(info.transaction); err == nil {
-			tx.Doom(lackingAcknowledgements)
+			tx.Doom(incomplete.Error())
 		}
 	}
 	switch {
@@ -93,9 +93,7 @@ func (k *client) transactLocally(info *transactionInfo) {
 func (k *client) transactXA(info *transactionInfo, r *reply) {
 	switch xid := info.transaction.text; info.operation {
 	case txBegin: // also to join or resume
-		if _, r.err = k.session.Branch(xid, true); r.err == nil {
-			k.replay.begin(info)
-		}
+		r.err = k.startBranch(info)
 		k.session.Emit(r)
 	case txEnd:
 		k.session.Emit(r)
@@ -116,6 +114,24 @@ func (k *client) transactXA(info *transactionInfo, r *reply) {
 		r.err = link.Errorf(link.Invalid, "unknown operation %d on a transaction", info.operation)
 		k.session.Emit(r)
 	}
+}
+
+func (k *client) startBranch(info *transactionInfo) error {
+	xid := info.transaction.text
+	if _, err := k.session.Branch(xid, false); err == nil {
+		if k.faultTolerant {
+			k.session.NoteRejoined(xid)
+		}
+		return nil
+	}
+	if _, err := k.session.Branch(xid, true); err != nil {
+		return err
+	}
+	if tx := k.replay.begin(info); tx != nil {
+		// Its prepare may be the next command, so the answer is waited for.
+		_, tx.partial = k.session.Await(k.ctx, func(r session.Reply) { k.session.CheckReplayed(xid, r) })
+	}
+	return nil
 }
 
 func (k *client) prepare(xid string, r *reply) {
@@ -139,12 +155,12 @@ func (k *client) prepare(xid string, r *reply) {
 }
 
 // refuseIncomplete rolls back a branch that failover has repeated in part. The whole of it may have been prepared already.
-func (k *client) refuseIncomplete(info *transactionInfo) {
+func (k *client) refuseIncomplete(info *transactionInfo, why error) {
 	if tx, err := k.transaction(info.transaction); err == nil {
 		k.session.Rollback(tx, nil)
 	}
 	k.session.Recover(&reply{
 		header: info.header, xa: true, kind: codeIntegerResponse, rollsBack: true, mayBePrepared: info.transaction.text,
-		err: link.Errorf(link.RolledBack, "the transaction was rolled back: %s", lackingAcknowledgements),
+		err: link.Errorf(link.RolledBack, "the transaction was rolled back: %v", why),
 	})
 }

@@ -55,6 +55,8 @@ func textOf(command link.Command) int {
 		return len(c.Name)
 	case *link.FindDurable:
 		return len(c.Name) + maxText/8 // for the selector in its answer
+	case *link.Sync:
+		return len(c.Rejoined) + len(c.Replayed)
 	case *link.Decide:
 		return len(c.XID)
 	case *link.Ack:

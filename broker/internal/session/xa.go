@@ -41,6 +41,14 @@ func (s *Session) branch(xid string) *Tx {
 	return nil
 }
 
+// NoteRejoined tells the cluster that a failover client has started an open branch again, and so has forgotten its work so far.
+func (s *Session) NoteRejoined(xid string) { s.ask(&link.Sync{Rejoined: xid}, nil, nil) }
+
+// CheckReplayed fails for a branch that was rejoined, on whichever instance.
+func (s *Session) CheckReplayed(xid string, reply Reply) {
+	s.ask(&link.Sync{Replayed: xid}, reply, nil)
+}
+
 // Empty reports whether the transaction has done no work, so that a branch can vote read-only.
 func (tx *Tx) Empty() bool {
 	tx.session.hub.mu.Lock()

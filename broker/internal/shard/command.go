@@ -73,7 +73,7 @@ func (ip *interpreter) run(c call, command link.Command) {
 		ip.consumers.unsubscribe(in.consumers[command.Consumer], command.Seen, command.Keep)
 		ip.calls.sync(c)
 	case *link.Sync:
-		ip.calls.sync(c)
+		ip.branches.sync(c, command)
 	case *link.Disconnect:
 		ip.connections.disconnect(c, command.Abandon)
 	case *link.Announce:

@@ -125,3 +125,16 @@ func TestReplayedBranchIsDroppedOnlyIfItWasCommitted(t *testing.T) {
 		w.drain("q", "later earlier")
 	})
 }
+
+func TestTheNextOwnerKnowsWhichBranchesWereRejoined(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		first := w.connect()
+		first.NoteRejoined("resumed")
+		first.Flush()
+		w.run(aWhile)
+		w.crashAll()
+		c := w.connect()
+		w.refused(c.try(func(r session.Reply) { c.CheckReplayed("resumed", r) }), link.RolledBack)
+		c.do(func(r session.Reply) { c.CheckReplayed("whole", r) })
+	})
+}

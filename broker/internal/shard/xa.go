@@ -186,6 +186,21 @@ func (xa *branches) end(b *branch) {
 	xa.holdings.drop(b.holder)
 }
 
+// sync remembers which open branches a failover client could repeat only in part, and refuses those.
+func (xa *branches) sync(c call, sync *link.Sync) {
+	id := func(xid string) segment.MessageID {
+		return segment.MessageID{Producer: "rejoined " + c.conn.User + " " + xid}
+	}
+	if sync.Replayed != "" && xa.ledger.HasAccepted(id(sync.Replayed)) {
+		xa.calls.finish(c, link.Errorf(link.RolledBack, "its work before it was resumed or joined was lost with the client's last connection"))
+		return
+	}
+	if sync.Rejoined != "" {
+		xa.ledger.LogAccepted(id(sync.Rejoined))
+	}
+	xa.calls.sync(c)
+}
+
 // committedBranch is the id by which the ledger remembers that an XA branch has committed.
 func committedBranch(xid string) segment.MessageID {
 	return segment.MessageID{Producer: "branch " + xid}

@@ -4,6 +4,7 @@ import javax.jms.MessageProducer;
 import javax.jms.Session;
 import javax.jms.XAConnection;
 import javax.jms.XASession;
+import javax.transaction.xa.XAException;
 import javax.transaction.xa.XAResource;
 import org.apache.activemq.ActiveMQConnection;
 import org.apache.activemq.ActiveMQConnectionFactory;
@@ -41,6 +42,27 @@ final class LostAnswers extends Cases {
     producer.send(session.createTextMessage("once"));
     equal(true, lost.get());
     drain(queue(), "once");
+  }
+
+  /** The client repeats only what followed a branch's latest start. */
+  public void resumedBranchIsNotCommittedInPart() throws Exception {
+    ActiveMQConnection connection = open(new ActiveMQXAConnectionFactory("failover:(" + url("") + ")"));
+    XASession session = ((XAConnection) connection).createXASession();
+    XAResource resource = session.getXAResource();
+    MessageProducer producer = session.createProducer(queue());
+    Branch branch = new Branch(name);
+    branch.run(resource, XAResource.TMNOFLAGS, XAResource.TMSUSPEND, () -> producer.send(session.createTextMessage("first half")));
+    branch.run(resource, XAResource.TMRESUME, XAResource.TMSUCCESS, () -> producer.send(session.createTextMessage("second half")));
+    loseNextAnswer(connection);
+    session.createConsumer(topic()).close();
+    equal(XAException.XA_RBROLLBACK, refused(XAException.class, () -> resource.prepare(branch)).errorCode);
+    drain(queue());
+  }
+
+  /** Each would repeat its own part of a shared branch, and perhaps to another instance. */
+  public void failoverConnectionsShareNoBranch() throws Exception {
+    String failover = "failover:(" + url("") + ")";
+    equal(false, Xa.open(this, failover).getXAResource().isSameRM(Xa.open(this, failover).getXAResource()));
   }
 
   public void prepareAndCommitTakeEffectOnce() throws Exception {
