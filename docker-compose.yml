@@ -13,6 +13,7 @@ x-instance: &instance
     WEIRMQ_USER: admin:${WEIRMQ_PASSWORD:-admin}:admins
     WEIRMQ_AMQP: 0.0.0.0:5672
     WEIRMQ_MQTT: 0.0.0.0:1883
+    WEIRMQ_HISTORY: 7d
     WEIRMQ_DRAIN_WAIT: 1s # HAProxy notices within half of that
     OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
     OTEL_METRICS_EXPORTER: none # Jaeger takes only traces

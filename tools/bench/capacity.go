@@ -30,6 +30,10 @@ type capacityCommand struct {
 	Large     largeCheck     `cmd:"" help:"Pass one large message. Target: 50 MB."`
 	Oversized oversizedCheck `cmd:"" help:"Send a burst of oversized frames. Target: all refused, under 128 MB, still serving."`
 	Soak      soakCheck      `cmd:"" help:"Churn connections, temporary queues and scheduled messages beside a light load. Target: level memory, goroutines and bucket size."`
+
+	HistoryPuts historyPutsCheck `cmd:"" help:"Count the PUTs at 100 messages a second, with --history and without. Target: at most 3 more a minute."`
+	Lookup      lookupCheck      `cmd:"" help:"Trace single messages in a large history, with the store 50 ms away. Target: under 2 s and 100 GETs among ten million in 1,000 files."`
+	Replay      replayCheck      `cmd:"" help:"Purge a backlog, replay it, and drain it in order. Target: 20,000 messages a second."`
 }
 
 // check runs a driver once on a new broker, and prints its figures.

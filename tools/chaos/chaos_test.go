@@ -46,7 +46,7 @@ func TestOnMinIO(t *testing.T) {
 }
 
 func shortRun(t *testing.T, l lab) {
-	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", Clients: slices.Sorted(maps.Keys(casts))}
+	run := runCommand{Seed: 1, Faults: len(faultKinds), Longest: 4 * time.Second, Memory: "64MiB", History: true, Clients: slices.Sorted(maps.Keys(casts))}
 	rig.Require(t, run.run(t.Context(), l, testRate, t.Output()))
 }
 

@@ -30,10 +30,11 @@ type lab struct {
 // instance is a place in a cluster, held by one process after another.
 type instance struct {
 	*rig.Broker
-	name  string
-	store *storeproxy.Proxy
-	links *relay.Relay
-	ended bool // by a fault, and not yet started again
+	name   string
+	bucket *rig.Bucket
+	store  *storeproxy.Proxy
+	links  *relay.Relay
+	ended  bool // by a fault, and not yet started again
 }
 
 // cluster is instances on one bucket. Each has its own way to the store, and to each leads a relay.
@@ -49,7 +50,7 @@ func (l lab) startCluster(ctx context.Context, size int, seed uint64, flags ...s
 		flags = append([]string{"--confirm", "standby"}, flags...)
 	}
 	for i := range size {
-		in := &instance{name: fmt.Sprint("instance-", i+1)}
+		in := &instance{name: fmt.Sprint("instance-", i+1), bucket: bucket}
 		if in.store, err = storeproxy.Start(l.minio.Addr(), seed+uint64(i)); err != nil {
 			return c, err
 		}

@@ -28,7 +28,7 @@ The exit status is 1 if the audit finds anything, an instance crashes, or the he
 Examples:
 
   go run ./tools/chaos run --seed 7 --faults 200
-  go run ./tools/chaos run --confirm standby --faults 300
+  go run ./tools/chaos run --confirm standby --faults 300 --history
   go run ./tools/chaos measure`
 
 type cli struct {

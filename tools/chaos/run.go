@@ -31,6 +31,7 @@ type runCommand struct {
 	Longest time.Duration `default:"8s" help:"The longest time from a fault to the next, or to the healing."`
 	Memory  string        `default:"64MiB" help:"Each instance's --memory."`
 	Clients []string      `default:"${casts}" enum:"${casts}" help:"Whose clients take part: ${enum}. jms needs a JDK and Debian's activemq."`
+	History bool          `help:"Keep a history, and audit its Parquet files too."`
 }
 
 func (r *runCommand) Validate() error {
@@ -45,7 +46,11 @@ func (r *runCommand) Run(ctx context.Context, s *setup) error {
 }
 
 func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) error {
-	c, err := l.startCluster(ctx, 3, r.Seed, "--memory", r.Memory)
+	flags := []string{"--memory", r.Memory}
+	if r.History {
+		flags = append(flags, "--history", "7d")
+	}
+	c, err := l.startCluster(ctx, 3, r.Seed, flags...)
 	defer c.close()
 	if err != nil {
 		return err
@@ -97,6 +102,11 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 		pauses[len(pauses)/2], pauses[len(pauses)-1])
 	if worst := traffic.longestWait(marks[0], marks[len(rounds)]); worst.client != nil {
 		fmt.Fprintf(out, "It was %v that waited so long, from %s.\n", worst.client, worst.from.Format(clock))
+	}
+	if r.History {
+		if err := c.auditHistory(ctx, &traffic.history, report, out); err != nil {
+			return err
+		}
 	}
 	return printVerdict(out, report)
 }

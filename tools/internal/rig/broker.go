@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -158,7 +159,21 @@ func (b *Broker) Metric(ctx context.Context, name string) (float64, error) {
 }
 
 func (b *Broker) get(ctx context.Context, path string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+b.HTTP+path, nil)
+	return b.request(ctx, http.MethodGet, path)
+}
+
+// Ask makes a request of WeirMQ's /api/v1, and reads the last line of the answer into a value.
+func (b *Broker) Ask(ctx context.Context, method, path string, into any) error {
+	answer, err := b.request(ctx, method, "/api/v1/"+path)
+	if err != nil {
+		return err
+	}
+	answer = strings.TrimSpace(answer)
+	return json.Unmarshal([]byte(answer[strings.LastIndexByte(answer, '\n')+1:]), into)
+}
+
+func (b *Broker) request(ctx context.Context, method, path string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, method, "http://"+b.HTTP+path, nil)
 	if err != nil {
 		return "", err
 	}
@@ -167,9 +182,9 @@ func (b *Broker) get(ctx context.Context, path string) (string, error) {
 		return "", err
 	}
 	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return "", fmt.Errorf("GET %s: %s", path, response.Status)
-	}
 	body, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return "", fmt.Errorf("%s %s: %s %.300s", method, path, response.Status, body)
+	}
 	return string(body), err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
+	"io"
 	"strings"
 
 	"github.com/minio/minio-go/v7"
@@ -71,6 +72,27 @@ func (b *Bucket) Size(ctx context.Context) (int64, error) {
 		size += object.Size
 	}
 	return size, ctx.Err() // a cancelled listing ends early with no error of its own
+}
+
+// Read visits every object whose key, within the store, starts with a prefix.
+func (b *Bucket) Read(ctx context.Context, prefix string, visit func(data []byte) error) error {
+	for listed := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: "weirmq/" + prefix, Recursive: true}) {
+		if listed.Err != nil {
+			return listed.Err
+		}
+		object, err := b.client.GetObject(ctx, b.name, listed.Key, minio.GetObjectOptions{})
+		if err != nil {
+			return err
+		}
+		data, err := io.ReadAll(object)
+		if object.Close(); err == nil {
+			err = visit(data)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", listed.Key, err)
+		}
+	}
+	return ctx.Err()
 }
 
 // Remove deletes the bucket with all that it holds.

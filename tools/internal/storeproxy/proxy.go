@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
+	"strings"
 	"sync"
 	"time"
 )
@@ -38,6 +39,9 @@ type Traffic struct {
 
 // Counts is traffic by kind: PUT, GET, HEAD, LIST or DELETE.
 type Counts map[string]Traffic
+
+// HistoryPut counts once more those PUTs that write the history.
+const HistoryPut = "history PUT"
 
 // Since returns what was added after an earlier reading.
 func (c Counts) Since(earlier Counts) Counts {
@@ -112,6 +116,9 @@ func (p *Proxy) Counts() Counts {
 func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	kind := kindOf(r)
 	total := p.count(kind, Traffic{Requests: 1, Up: max(0, r.ContentLength)})
+	if kind == "PUT" && strings.Contains(r.URL.Path, "/history/") {
+		p.count(HistoryPut, Traffic{Requests: 1, Up: max(0, r.ContentLength)})
+	}
 	p.mu.Lock()
 	faults, luck := p.faults, p.random.Float64()
 	p.mu.Unlock()
