@@ -129,6 +129,7 @@ type owner struct {
 	*Scribe
 	ticket, number uint64
 	holder         state.HolderID
+	skipped        int64 // sequence numbers
 }
 
 func (w *world) takeOver() *owner {
@@ -173,7 +174,7 @@ func (o *owner) carry(count, size int) {
 	random := rand.NewChaCha8([32]byte{byte(o.ticket)})
 	for range count {
 		o.number++
-		m := &segment.Message{ID: segment.MessageID{Producer: "ID:p", Sequence: int64(len(o.sent) + 1)}, Destination: queue, Persistent: true,
+		m := &segment.Message{ID: segment.MessageID{Producer: "ID:p", Sequence: o.skipped + int64(len(o.sent))}, Destination: queue, Persistent: true,
 			CorrelationID: fmt.Sprint("c", len(o.sent)), Body: make([]byte, size)}
 		_, _ = random.Read(m.Body) // it cannot fail
 		messages, numbers, o.sent = append(messages, segment.Entry{Number: o.number, Message: m}), append(numbers, o.number), append(o.sent, m.ID.String())

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/objstore"
 )
 
@@ -178,6 +180,29 @@ func TestDamageCostsOnlyItsObject(t *testing.T) {
 		w.audit()
 		if report, err = Inspect(w.t.Context(), w.store); err != nil || len(report.Damage) > 0 || len(w.keys(indexPrefix)) != 2 {
 			w.t.Errorf("%+v, %v, and the indexes are %v", report, err, w.keys(indexPrefix))
+		}
+	})
+}
+
+func TestAnIdIsNotHiddenByALaterOneWithItsKey(t *testing.T) {
+	inWorld(t, func(w *world) {
+		o := w.takeOver()
+		for i, sequence := range []int64{661909, 1638078} {
+			o.skipped = sequence - int64(i)
+			o.carry(1, 10)
+			pass(2 * time.Minute)
+		}
+		if arrivalKey(w.sent[0]) != arrivalKey(w.sent[1]) {
+			w.t.Fatal("the keys differ")
+		}
+		o.tracesWhole(w.sent[0])
+		var found []string
+		must(w.t, o.view().arrivals(w.t.Context(), w.sent[:1], state.Position{Epoch: 2}, false, func(r *row) error {
+			found = append(found, r.MessageID)
+			return nil
+		}))
+		if !slices.Equal(found, w.sent[:1]) {
+			w.t.Errorf("found %v, want %v", found, w.sent[0])
 		}
 	})
 }

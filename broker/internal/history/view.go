@@ -269,12 +269,39 @@ func distinctPlaces(hits []hit) []place {
 }
 
 // arrivals visits, in the order of the log, the rows that brought in the messages with some ids, none after a file.
-// It searches backwards from there, and stops when it has them all, which is mostly at once.
+// It searches backwards from there, and stops when it has a hit for each, which is mostly at once.
 func (v *View) arrivals(ctx context.Context, ids []string, before state.Position, withBodies bool, visit func(*row) error) error {
-	wanted, missing := make(map[string]bool, len(ids)), make(map[uint64]bool, len(ids))
+	wanted := make(map[string]bool, len(ids))
 	for _, id := range ids {
-		wanted[id], missing[arrivalKey(id)] = true, true
+		wanted[id] = true
 	}
+	// A hit may be for another id with the same key. The few that this misleads get a search of everything.
+	for _, thorough := range []bool{false, true} {
+		missing := make(map[uint64]bool, len(wanted))
+		for id := range wanted {
+			missing[arrivalKey(id)] = true
+		}
+		places, err := v.placesBefore(ctx, missing, before, thorough)
+		for n := 0; n < len(places) && err == nil; n++ {
+			var rows []row
+			rows, err = v.read(ctx, places[n], withBodies)
+			for i := 0; i < len(rows) && err == nil; i++ {
+				if r := &rows[i]; r.isArrival() && wanted[r.MessageID] {
+					delete(wanted, r.MessageID)
+					err = visit(r)
+				}
+			}
+		}
+		if err != nil {
+			return err
+		}
+		maps.DeleteFunc(wanted, func(id string, _ bool) bool { return missing[arrivalKey(id)] })
+	}
+	return nil
+}
+
+// placesBefore returns the groups that have the missing keys. Unless it is thorough, a key that is found is no longer missing.
+func (v *View) placesBefore(ctx context.Context, missing map[uint64]bool, before state.Position, thorough bool) ([]place, error) {
 	var hits []hit
 	for _, s := range slices.Backward(v.sources()) {
 		if len(missing) == 0 || s.first.Compare(before) > 0 {
@@ -282,26 +309,16 @@ func (v *View) arrivals(ctx context.Context, ids []string, before state.Position
 		}
 		found, err := s.find(ctx, slices.Sorted(maps.Keys(missing)))
 		if err != nil {
-			return err
+			return nil, err
 		}
 		for _, h := range found {
-			if h.File.Compare(before) <= 0 {
-				hits = append(hits, h)
+			if h.File.Compare(before) > 0 {
+				continue
+			}
+			if hits = append(hits, h); !thorough {
 				delete(missing, h.Key)
 			}
 		}
 	}
-	for _, at := range distinctPlaces(hits) {
-		rows, err := v.read(ctx, at, withBodies)
-		for i := 0; i < len(rows) && err == nil; i++ {
-			if r := &rows[i]; r.isArrival() && wanted[r.MessageID] {
-				delete(wanted, r.MessageID)
-				err = visit(r)
-			}
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return distinctPlaces(hits), nil
 }
