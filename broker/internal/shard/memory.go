@@ -30,8 +30,11 @@ const (
 
 // cached returns what counts towards shedding.
 func (m *memory) cached() int64 {
-	return m.Used() - m.arrivingBytes + m.historyBytes + m.indexBytes + m.jobBytes + m.nameBytes
+	return m.Used() - m.arrivingBytes + m.historyBytes + m.indexBytes + min(m.jobBytes, m.limit()/4) + m.nameBytes
 }
+
+// lent returns what cannot be shed and may be of any size. It pushes backlogs out, but never what consumers are about to take.
+func (m *memory) lent() int64 { return m.overdraft + max(0, m.jobBytes-m.limit()/4) }
 
 func (m *memory) isShort() bool { return m.cached() > m.limit()*highPercent/100 }
 

@@ -26,7 +26,7 @@ const (
 )
 
 func (sc *schedule) arm() {
-	sc.memory.jobBytes = min(int64(len(sc.jobs))*jobSize, sc.memory.limit()/4)
+	sc.memory.jobBytes = int64(len(sc.jobs)) * jobSize
 	var when time.Time
 	if len(sc.jobs) > 0 && !sc.lookahead.awaited {
 		when = later(time.UnixMilli(sc.jobs[0].Due), sc.jobsRest)

@@ -36,8 +36,7 @@ type pageOut struct {
 func (sh *shedder) freeMemory() {
 	m, limit := sh.memory, sh.memory.limit()
 	low := limit * lowPercent / 100
-	// Open transactions push out only what no consumer is about to take.
-	lent := min(m.overdraft, low)
+	lent := min(m.lent(), low)
 	if m.stuck = m.stuck && m.isShort(); m.cached()+lent <= limit*highPercent/100 {
 		sh.tryAbove = 0
 		return
