@@ -347,7 +347,7 @@ func TestALargeScheduleTakesItsMemoryFromBacklogs(t *testing.T) {
 		c.fill(20_000, 1, to("later", delayed(time.Hour)))
 		c.fill(1000, 1024, to("q"))
 		w.run(aWhile)
-		if used := w.shard.Figures().MemoryUsed; used > w.memory/4+w.memory/16 {
+		if used := w.shard.Figures().MemoryUsed; used > w.memory/16 {
 			w.Errorf("%d bytes are in use beside a schedule as large as the memory", used)
 		}
 		w.equal("in order", slices.IsSorted(w.consume(1000, c.subscribe("q"))), true)
