@@ -72,7 +72,7 @@ func TestSwapRevokesAStalledRival(t *testing.T) {
 	dir := t.TempDir()
 	store := open(t, "file://"+dir)
 	version := create(t, store, "head", "1")
-	must(t, os.WriteFile(filepath.Join(dir, claimPrefix("head")+"stalled"), []byte("stale"), fileMode))
+	must(t, os.WriteFile(filepath.Join(dir, bidPrefix("head")+"stalled"), []byte("stale"), fileMode))
 	_, err := store.Swap(t.Context(), "head", []byte("2"), version)
 	must(t, err)
 	_, err = store.Swap(t.Context(), "absent", nil, version)

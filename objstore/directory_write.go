@@ -103,19 +103,19 @@ func (d *directory) Swap(ctx context.Context, key string, data []byte, version s
 
 // trySwap takes no lock that a frozen process could keep. Instead it
 //
-//  1. links the staged file as a claim on the key,
-//  2. removes every other claim on that key,
+//  1. links the staged file as a bid on the key,
+//  2. removes every other bid on that key,
 //  3. compares the version, and
-//  4. renames its claim to the key, which fails if a rival removed it.
+//  4. renames its bid to the key, which fails if a rival removed it.
 //
-// Of two swaps that overlap, the later to claim sees the other's claim. Either
-// it removes that claim in time, or it is too late and reads the new version.
+// Of two swaps that overlap, the later to bid sees the other's bid. Either
+// it removes that bid in time, or it is too late and reads the new version.
 func (d *directory) trySwap(ctx context.Context, staged, key, version string) error {
 	d.swapMu.Lock()
 	defer d.swapMu.Unlock()
 	if runtime.GOOS == "windows" {
 		// Windows removes by handle, so a removal that races with step 4
-		// could follow the claim to its new name. There swaps take turns.
+		// could follow the bid to its new name. There swaps take turns.
 		lock := flock.New(filepath.Join(d.root.Name(), ".swap-lock"))
 		if _, err := lock.TryLockContext(ctx, time.Millisecond); err != nil {
 			return err
@@ -123,12 +123,12 @@ func (d *directory) trySwap(ctx context.Context, staged, key, version string) er
 		defer func() { _ = lock.Unlock() }()
 	}
 
-	claim := claimPrefix(key) + rand.Text()
-	if err := d.root.Link(staged, claim); err != nil {
+	bid := bidPrefix(key) + rand.Text()
+	if err := d.root.Link(staged, bid); err != nil {
 		return err
 	}
-	defer d.discard(claim)
-	if err := d.revokeRivals(key, claim); err != nil {
+	defer d.discard(bid)
+	if err := d.revokeRivals(key, bid); err != nil {
 		return err
 	}
 	current, err := d.readAll(key)
@@ -137,23 +137,24 @@ func (d *directory) trySwap(ctx context.Context, staged, key, version string) er
 	} else if err != nil {
 		return err
 	}
-	if err = d.root.Rename(claim, key); errors.Is(err, fs.ErrNotExist) {
+	if err = d.root.Rename(bid, key); errors.Is(err, fs.ErrNotExist) {
 		return errRevoked
 	}
 	return err
 }
 
-func claimPrefix(key string) string {
+// bidPrefix must stay the same in every release, since they may share a directory.
+func bidPrefix(key string) string {
 	return stagingFolder + "/claim-" + contentVersion([]byte(key)) + "-"
 }
 
-func (d *directory) revokeRivals(key, ownClaim string) error {
+func (d *directory) revokeRivals(key, ownBid string) error {
 	names, err := d.stagedNames()
 	if err != nil {
 		return err
 	}
 	for _, name := range names {
-		if name != ownClaim && strings.HasPrefix(name, claimPrefix(key)) {
+		if name != ownBid && strings.HasPrefix(name, bidPrefix(key)) {
 			if err := d.root.Remove(name); err != nil && !isMissing(err) {
 				return err
 			}

@@ -46,7 +46,7 @@ func (l *outbound) start(asked *codec.Attach, size int) error {
 	if err != nil {
 		return err
 	}
-	l.claim(request.Durable, request.Global)
+	l.noteDurable(request.Durable, request.Global)
 	l.subscribe(request, l.c.newTurn(size, func(err error) { answerAttach(l, asked, &source, cmp.Or(failure, inUse(err))) }))
 	return nil
 }
@@ -128,8 +128,8 @@ func applyFilters(r *link.Subscribe, filters codec.Value) (codec.Value, error) {
 	return codec.Enclose(applied, codec.Map, 0), nil
 }
 
-// claim notes the link's durable subscription, if it has one, and takes that from any other link of the same name.
-func (l *outbound) claim(durable string, global bool) {
+// noteDurable notes the link's durable subscription, if it has one, and takes that from any other link of the same name.
+func (l *outbound) noteDurable(durable string, global bool) {
 	if l.durable, l.global = durable, global; durable == "" {
 		return
 	}
@@ -155,7 +155,7 @@ func (l *outbound) lookUp(asked *codec.Attach, size int) {
 	if global || slices.Contains(asked.Desired, "shared") {
 		name, _, _ = strings.Cut(name, "|")
 	}
-	l.claim(name, global)
+	l.noteDurable(name, global)
 	l.byDefault, _ = readVerdict(usualOutcome)
 	source := &codec.Source{Terminus: codec.Terminus{Durable: 2, ExpiryPolicy: "never", Capabilities: asked.Desired},
 		DistributionMode: "copy", DefaultOutcome: usualOutcome, Outcomes: allOutcomes}

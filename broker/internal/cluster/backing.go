@@ -127,9 +127,9 @@ func (b *backing) name() string {
 	return b.chosen.instance
 }
 
-func (b *backing) held(from *channel, ticket uint64) {
+func (b *backing) mirrored(from *channel, ticket uint64) {
 	if from == b.chosen {
-		b.mirror.Held(ticket)
+		b.mirror.Mirrored(ticket)
 	}
 }
 

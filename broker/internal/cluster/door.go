@@ -140,8 +140,8 @@ func (n *Node) serveFollower(ctx context.Context, p *peer) error {
 		case frame.Commands != nil:
 			o.inbox.reserve(frame.Bytes)
 			o.inbox.post(input{from: from, commands: *frame.Commands})
-		case frame.Held > 0:
-			o.inbox.post(input{from: from, held: frame.Held})
+		case frame.Mirrored > 0:
+			o.inbox.post(input{from: from, mirrored: frame.Mirrored})
 		case said.Farewell != nil:
 			n.log.Info("an instance has left", "peer", about.ID)
 			n.departures.noteLeft(about.ID, true)

@@ -14,7 +14,7 @@ const inboxBytes = 16 << 20
 type input struct {
 	from     *channel
 	commands link.Commands
-	held     uint64 // a standby's acknowledgement, in place of commands
+	mirrored uint64 // a standby's acknowledgement, in place of commands
 	call     func()
 }
 

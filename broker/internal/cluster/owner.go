@@ -259,8 +259,8 @@ func (o *owner) take(in *input) {
 	case in.call != nil:
 		in.call()
 	case o.channels[from.instance] != from: // a newer link has replaced it
-	case in.held > 0:
-		o.backing.held(from, in.held)
+	case in.mirrored > 0:
+		o.backing.mirrored(from, in.mirrored)
 	case from.resumed:
 		o.shard.Handle(from.instance, in.commands)
 	case in.commands.Resume != nil && !o.handingOver:

@@ -46,8 +46,8 @@ func (n *Node) keep(owner *peer, epoch uint64, frame link.Frame) {
 	if c.tail == nil {
 		c.tail = &standby.Tail{Epoch: epoch}
 	}
-	if held := c.tail.Take(frame.Shipment); held > 0 {
-		owner.send(link.Frame{Held: held}, 1)
+	if mirrored := c.tail.Take(frame.Shipment); mirrored > 0 {
+		owner.send(link.Frame{Mirrored: mirrored}, 1)
 	}
 }
 
@@ -104,7 +104,7 @@ func (n *Node) rescue(tail *standby.Tail, logged uint64) error {
 	batches, err := tail.After(logged)
 	var entries []segment.Entry
 	for _, batch := range batches {
-		entries = append(entries, batch.Held()...)
+		entries = append(entries, batch.Gained()...)
 	}
 	for rest := entries; len(rest) > 0 && err == nil; {
 		count, bytes := 0, 0

@@ -141,10 +141,10 @@ func (n *Node) serveOwner(ctx context.Context, p *peer, epoch uint64, report fun
 	if ours := cmp.Or(n.opts.Confirm, ByStore); ours != owner.Confirm {
 		n.log.Warn("the owner has a different --confirm, and its mode is followed", "owner", owner.ID, "its_mode", owner.Confirm, "our_mode", ours)
 	}
-	standing := contact{linked: true}
+	latest := contact{linked: true}
 	p.socket.onQuiet = func(quiet bool) {
-		standing.quiet = quiet
-		report(standing)
+		latest.quiet = quiet
+		report(latest)
 	}
 	for {
 		frame, said, err := p.receive()
@@ -164,11 +164,11 @@ func (n *Node) serveOwner(ctx context.Context, p *peer, epoch uint64, report fun
 		case said.Trouble == nil:
 			n.heed(p, said)
 		case *said.Trouble == "": // also follows the owner's greeting
-			standing.err = nil
-			report(standing)
+			latest.err = nil
+			report(latest)
 		default:
-			standing.err = fmt.Errorf("the store is out of reach for the owner, %s: %s", owner.ID, *said.Trouble)
-			report(standing)
+			latest.err = fmt.Errorf("the store is out of reach for the owner, %s: %s", owner.ID, *said.Trouble)
+			report(latest)
 		}
 	}
 }

@@ -44,9 +44,9 @@ func newCache(limit int64) *cache {
 
 func (p part) weight() int64 { return int64(p.Size) + partOverhead }
 
-// claim puts the cached parts of blocks into a reader's hands. It returns the
+// lookUp puts the cached parts of blocks into a reader's hands. It returns the
 // downloads that bring the others, and the parts that it is for the caller to fetch.
-func (c *cache) claim(into fetched, blocks []block, need need) (awaited map[part]*download, own []part) {
+func (c *cache) lookUp(into fetched, blocks []block, need need) (awaited map[part]*download, own []part) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	start := func(p part) {

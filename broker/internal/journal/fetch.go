@@ -102,7 +102,7 @@ func newFetcher(b *bucket, memory int64) *fetcher {
 // fetch adds to into those of the blocks' parts that it lacks.
 func (f *fetcher) fetch(ctx context.Context, into fetched, blocks []block, need need) error {
 	for {
-		awaited, own := f.cache.claim(into, blocks, need)
+		awaited, own := f.cache.lookUp(into, blocks, need)
 		if len(awaited) == 0 {
 			return nil
 		}
@@ -119,7 +119,7 @@ func (f *fetcher) fetch(ctx context.Context, into fetched, blocks []block, need 
 		if err := requests.Wait(); err != nil {
 			return err
 		}
-		// A download that another reader has given up is claimed in the next round.
+		// A download that another reader has given up is taken up in the next round.
 		for p, d := range awaited {
 			if <-d.done; d.err == nil {
 				into[p] = d.partResult

@@ -50,7 +50,7 @@ type Frame struct {
 	Events   *Events
 	Note     []byte
 	Shipment *standby.Shipment
-	Held     uint64 // the standby holds the batches up to this
+	Mirrored uint64 // the standby holds the batches up to this
 	// Bytes is, of a frame that was read, its size on the wire.
 	Bytes int64
 }
@@ -85,9 +85,9 @@ func (w *Writer) Write(f Frame) {
 		w.begin(shipmentFrame)
 		w.coder.shipment(f.Shipment)
 		w.coder.b = append(w.coder.b, w.packer.Pack(f.Shipment)...)
-	case f.Held > 0:
+	case f.Mirrored > 0:
 		w.begin(heldFrame)
-		unsigned(&w.coder, &f.Held)
+		unsigned(&w.coder, &f.Mirrored)
 	default:
 		w.begin(noteFrame)
 		w.coder.b = append(w.coder.b, f.Note...)
@@ -261,7 +261,7 @@ func (r *Reader) Read() (Frame, error) {
 			c.shipment(f.Shipment)
 			f.Shipment.Packed, c.b = bytes.Clone(c.b), nil
 		case kind == heldFrame:
-			unsigned(c, &f.Held)
+			unsigned(c, &f.Mirrored)
 		case kind == noteFrame:
 			f.Note, c.b = append([]byte{}, c.b...), nil
 		case kind == heartBeatFrame:

@@ -68,7 +68,7 @@ func randomFrames(seed uint64) []Frame {
 	}
 	sparse := &Events{Results: []Result{{Seq: 1}}, Deliveries: []Delivery{{Consumer: 1}, {Consumer: 2}}}
 	return []Frame{{Commands: first}, {Commands: later}, {Note: []byte("{}")}, {Events: events}, {Events: sparse},
-		{Shipment: &standby.Shipment{Stored: 1, First: 2, Last: 3, Packed: []byte("batches")}}, {Held: 3}}
+		{Shipment: &standby.Shipment{Stored: 1, First: 2, Last: 3, Packed: []byte("batches")}}, {Mirrored: 3}}
 }
 
 func encode(t testing.TB, frames ...Frame) []byte {

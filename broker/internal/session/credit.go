@@ -85,11 +85,11 @@ func (c *Consumer) giveCredit() {
 
 // stillToRelease returns an Ack that is to be sent again, less the messages that it gave back and that have come again since.
 func (c *Consumer) stillToRelease(ack *link.Ack) *link.Ack {
-	held := map[link.Ref]bool{}
+	kept := map[link.Ref]bool{}
 	for _, d := range c.unsettled.All() {
-		held[d.ref] = true
+		kept[d.ref] = true
 	}
 	rest := *ack
-	rest.Refs = slices.DeleteFunc(slices.Clone(ack.Refs), func(ref link.Ref) bool { return held[ref] })
+	rest.Refs = slices.DeleteFunc(slices.Clone(ack.Refs), func(ref link.Ref) bool { return kept[ref] })
 	return &rest
 }

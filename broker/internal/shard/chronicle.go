@@ -24,9 +24,9 @@ type chronicler struct {
 
 	events []state.Event // of this turn
 	kept   keeping
-	// unheld is the bytes of the messages that are on their way to the store for the history alone, oldest first.
-	unheld      []unheldBatch
-	unheldBytes int64
+	// unkept is the bytes of the messages that are on their way to the store for the history alone, oldest first.
+	unkept      []unkeptBatch
+	unkeptBytes int64
 }
 
 // keeping is where the latest message has gone, until the event that explains that.
@@ -36,7 +36,7 @@ type keeping struct {
 	takers  []state.HolderID
 }
 
-type unheldBatch struct {
+type unkeptBatch struct {
 	ticket uint64
 	bytes  int64
 }
@@ -123,20 +123,20 @@ func (hs *holdings) admit(m *segment.Message, actor, reason string, reached int)
 
 // hasRoomFor bounds the messages that no holder keeps. Nobody waits for them to be stored, so no flow control does.
 func (ch *chronicler) hasRoomFor(m *segment.Message) bool {
-	for ; len(ch.unheld) > 0 && ch.ledger.IsStored(ch.unheld[0].ticket); ch.unheld = ch.unheld[1:] {
-		ch.unheldBytes -= ch.unheld[0].bytes
+	for ; len(ch.unkept) > 0 && ch.ledger.IsStored(ch.unkept[0].ticket); ch.unkept = ch.unkept[1:] {
+		ch.unkeptBytes -= ch.unkept[0].bytes
 	}
 	size := int64(m.Size())
-	if ch.unheldBytes > 0 && ch.unheldBytes+size > ch.options.Memory/4 {
+	if ch.unkeptBytes > 0 && ch.unkeptBytes+size > ch.options.Memory/4 {
 		ch.noticeAbout(m, slog.LevelWarn, "the store is behind, so the history leaves out messages that no queue or durable subscription keeps",
 			"destination", m.Destination)
 		return false
 	}
-	if n := len(ch.unheld); n == 0 || ch.unheld[n-1].ticket != ch.ledger.Ticket() {
-		ch.unheld = append(ch.unheld, unheldBatch{ticket: ch.ledger.Ticket()})
+	if n := len(ch.unkept); n == 0 || ch.unkept[n-1].ticket != ch.ledger.Ticket() {
+		ch.unkept = append(ch.unkept, unkeptBatch{ticket: ch.ledger.Ticket()})
 	}
-	ch.unheld[len(ch.unheld)-1].bytes += size
-	ch.unheldBytes += size
+	ch.unkept[len(ch.unkept)-1].bytes += size
+	ch.unkeptBytes += size
 	return true
 }
 

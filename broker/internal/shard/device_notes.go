@@ -183,7 +183,7 @@ func (dn *deviceNotes) recall(s *deviceSession) (all []link.Recalled) {
 		case note.Filter != "":
 			recalled.Destination = h.Destination
 		case h != nil:
-			if _, held := h.find(note.Ref.Number); held {
+			if _, has := h.find(note.Ref.Number); has {
 				recalled.Ref = note.Ref
 			}
 		}

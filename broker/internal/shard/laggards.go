@@ -74,11 +74,11 @@ func (lg *laggards) governedBy(policy *config.Policy) []*consumer {
 }
 
 func (lg *laggards) isSlow(c *consumer, rule config.Abort) bool {
-	var held, waiting int
+	var unsettled, waiting int
 	for _, a := range c.attachments {
-		held, waiting = held+a.flights.Len(), waiting+a.holder.cursor.Len()
+		unsettled, waiting = unsettled+a.flights.Len(), waiting+a.holder.cursor.Len()
 	}
-	if held == 0 && rule.IgnoreIdle || c.acknowledgedAt.IsZero() || lg.trouble != nil {
+	if unsettled == 0 && rule.IgnoreIdle || c.acknowledgedAt.IsZero() || lg.trouble != nil {
 		c.acknowledgedAt = lg.now // it had nothing to acknowledge, or its commit waits for the store
 	}
 	silence := lg.now.Sub(c.acknowledgedAt)

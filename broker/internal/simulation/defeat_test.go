@@ -56,7 +56,7 @@ var mistakes = []struct {
 	"acknowledging after swapping head",
 	defeat{outlivesLinks: true, shipped: func(t *tap, s *standby.Shipment) {
 		if s.Last > 0 && t.bucket.head.Owner == t.follower.name {
-			t.toOwner.send(&link.Frame{Held: s.Last})
+			t.toOwner.send(&link.Frame{Mirrored: s.Last})
 		}
 	}},
 	surviving(func(a *applications, owner, standby *instance) { a.rejectFor(3*time.Second, owner, standby) }),

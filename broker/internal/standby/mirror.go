@@ -44,13 +44,13 @@ type Mirror struct {
 	permit                  time.Time
 	appended, hole          uint64 // the latest batch, and the latest that the standby was not sent
 	confirmed, stored, told uint64 // told is what the standby knows to be stored
-	held                    uint64
+	mirrored                uint64
 
-	tail   []entry // shipped or about to be, and not stored
-	bytes  int
-	unheld int // where in the tail the standby's word ends
-	unsent []*state.Batch
-	urgent bool // one of those is waited for
+	tail       []entry // shipped or about to be, and not stored
+	bytes      int
+	unmirrored int // where in the tail the standby's word ends
+	unsent     []*state.Batch
+	urgent     bool // one of those is waited for
 }
 
 type entry struct {
@@ -75,7 +75,7 @@ func (m *Mirror) MaxBytes() int { return m.maxBytes }
 // Want ends the present standby's service, and chooses the next one, or with "" nobody.
 func (m *Mirror) Want(instance string) {
 	m.wanted, m.shipping = instance, false
-	m.hole, m.held, m.told, m.unsent, m.urgent = m.appended, 0, 0, nil, false
+	m.hole, m.mirrored, m.told, m.unsent, m.urgent = m.appended, 0, 0, nil, false
 }
 
 // Named says that head has been seen to name an instance, as Orders asked.
@@ -104,10 +104,10 @@ func (m *Mirror) Append(batch *state.Batch, now time.Time) {
 	m.unsent, m.urgent = append(m.unsent, batch), m.urgent || batch.Urgent
 }
 
-// Held takes the present standby's acknowledgement.
-func (m *Mirror) Held(ticket uint64) {
+// Mirrored takes the present standby's acknowledgement.
+func (m *Mirror) Mirrored(ticket uint64) {
 	if m.shipping && ticket <= m.appended {
-		m.held = max(m.held, ticket)
+		m.mirrored = max(m.mirrored, ticket)
 	}
 }
 
@@ -115,17 +115,17 @@ func (m *Mirror) Held(ticket uint64) {
 func (m *Mirror) Stored(ticket uint64) {
 	m.stored, m.confirmed = ticket, max(m.confirmed, ticket)
 	for len(m.tail) > 0 && m.tail[0].ticket <= ticket {
-		m.tail, m.bytes, m.unheld = m.tail[1:], m.bytes-m.tail[0].bytes, max(0, m.unheld-1)
+		m.tail, m.bytes, m.unmirrored = m.tail[1:], m.bytes-m.tail[0].bytes, max(0, m.unmirrored-1)
 	}
 }
 
 // Confirm returns the ticket that the standby's word confirms, if that is a later one than before.
 func (m *Mirror) Confirm(now time.Time) (ticket uint64, ok bool) {
-	if m.held <= m.confirmed || m.obstacle(now) != "" {
+	if m.mirrored <= m.confirmed || m.obstacle(now) != "" {
 		return 0, false
 	}
-	m.confirmed = m.held
-	return m.held, true
+	m.confirmed = m.mirrored
+	return m.mirrored, true
 }
 
 // obstacle returns what forbids confirming by the standby's word.
@@ -150,15 +150,15 @@ func (m *Mirror) Fallback(now time.Time) Fallback {
 	if why := m.obstacle(now); why != "" {
 		return why
 	}
-	if since, waits := m.unheldSince(); waits && now.Sub(since) >= lazyDelay+patience {
+	if since, waits := m.unmirroredSince(); waits && now.Sub(since) >= lazyDelay+patience {
 		return StandbySlow
 	}
 	return ""
 }
 
-func (m *Mirror) unheldSince() (since time.Time, waits bool) {
-	for ; m.unheld < len(m.tail); m.unheld++ {
-		if e := m.tail[m.unheld]; e.ticket > m.held {
+func (m *Mirror) unmirroredSince() (since time.Time, waits bool) {
+	for ; m.unmirrored < len(m.tail); m.unmirrored++ {
+		if e := m.tail[m.unmirrored]; e.ticket > m.mirrored {
 			return e.at, true
 		}
 	}
@@ -187,7 +187,7 @@ func (m *Mirror) Orders(now time.Time) (o Orders) {
 	switch {
 	case m.shipping:
 		o.Ship = m.ship(now)
-		if since, waits := m.unheldSince(); len(m.unsent) > 0 {
+		if since, waits := m.unmirroredSince(); len(m.unsent) > 0 {
 			o.Wake = m.unsentSince(now).Add(lazyDelay)
 		} else if waits && m.Fallback(now) == "" {
 			o.Wake = since.Add(lazyDelay + patience)

@@ -41,9 +41,9 @@ func TestAShipmentCrossesCompressedAndUnchanged(t *testing.T) {
 func TestATailAcknowledgesAndYieldsNothingBeyondAHole(t *testing.T) {
 	var tail Tail
 	for _, step := range []struct {
-		shipment     *Shipment
-		held, logged uint64
-		adopted      []uint64
+		shipment         *Shipment
+		mirrored, logged uint64
+		adopted          []uint64
 	}{
 		{run(1, 3, 4), 0, 1, nil},
 		{run(1, 5, 5), 0, 3, []uint64{4, 5}}, // the log may be ahead of what the standby has heard
@@ -52,14 +52,14 @@ func TestATailAcknowledgesAndYieldsNothingBeyondAHole(t *testing.T) {
 		{run(5, 0, 0), 0, 5, nil},
 		{run(7, 9, 9), 9, 7, []uint64{8, 9}},
 	} {
-		held := tail.Take(crossed(step.shipment))
+		mirrored := tail.Take(crossed(step.shipment))
 		batches, err := tail.After(step.logged)
 		var adopted []uint64
 		for _, b := range batches {
 			adopted = append(adopted, b.Ticket)
 		}
-		if err != nil || held != step.held || !slices.Equal(adopted, step.adopted) {
-			t.Errorf("%+v: held %d, adopted %v, %v", step, held, adopted, err)
+		if err != nil || mirrored != step.mirrored || !slices.Equal(adopted, step.adopted) {
+			t.Errorf("%+v: mirrored %d, adopted %v, %v", step, mirrored, adopted, err)
 		}
 	}
 }
@@ -88,7 +88,7 @@ func (p *pair) send(size int) bool {
 	b.Urgent = true
 	p.Append(b, p.now)
 	if s := p.Orders(p.now).Ship; s != nil {
-		p.Held(p.tail.Take(crossed(s)))
+		p.Mirrored(p.tail.Take(crossed(s)))
 	}
 	confirmed, _ := p.Confirm(p.now)
 	return confirmed == p.ticket

@@ -8,31 +8,31 @@ import (
 
 // Tail is the batches of one epoch that the standby holds and the bucket may not have.
 //
-// Invariant: it has every batch after stored up to held. It may have later ones, beyond a hole.
+// Invariant: it has every batch after stored up to mirrored. It may have later ones, beyond a hole.
 type Tail struct {
 	Epoch uint64
 
-	shipments    []*Shipment // in order
-	unbroken     int         // how many of them lie before any hole
-	stored, held uint64
+	shipments        []*Shipment // in order
+	unbroken         int         // how many of them lie before any hole
+	stored, mirrored uint64
 }
 
 // Take returns the ticket that the standby may now acknowledge, or 0 if that is no news to the owner.
-func (t *Tail) Take(s *Shipment) (held uint64) {
+func (t *Tail) Take(s *Shipment) (mirrored uint64) {
 	if s.Last > 0 {
 		t.shipments = append(t.shipments, s)
 	}
 	if s.Stored > t.stored {
-		t.stored, t.held = s.Stored, max(t.held, s.Stored)
+		t.stored, t.mirrored = s.Stored, max(t.mirrored, s.Stored)
 		before := len(t.shipments)
 		t.shipments = slices.DeleteFunc(t.shipments, func(s *Shipment) bool { return s.Last <= t.stored })
 		t.unbroken = max(0, t.unbroken-before+len(t.shipments))
 	}
-	for ; t.unbroken < len(t.shipments) && t.shipments[t.unbroken].First <= t.held+1; t.unbroken++ {
-		held = t.shipments[t.unbroken].Last
-		t.held = held
+	for ; t.unbroken < len(t.shipments) && t.shipments[t.unbroken].First <= t.mirrored+1; t.unbroken++ {
+		mirrored = t.shipments[t.unbroken].Last
+		t.mirrored = mirrored
 	}
-	return held
+	return mirrored
 }
 
 // After returns the unbroken run of batches that follows a log whose last batch is given.

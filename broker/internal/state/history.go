@@ -129,17 +129,17 @@ func (d *Decoder) event() Event {
 	return e
 }
 
-// Held returns the batch's messages without those that only the history keeps.
-func (b *Batch) Held() []segment.Entry {
-	unheld := map[uint64]bool{}
+// Gained returns the batch's messages without those that only the history keeps.
+func (b *Batch) Gained() []segment.Entry {
+	unkept := map[uint64]bool{}
 	for _, record := range b.Records {
 		if e, is := record.(Event); is && e.Kind <= Unrouted && len(e.Takers) == 0 {
 			for _, item := range e.Items {
-				unheld[item.Number] = true
+				unkept[item.Number] = true
 			}
 		}
 	}
-	return slices.DeleteFunc(slices.Clone(b.Messages), func(e segment.Entry) bool { return unheld[e.Number] })
+	return slices.DeleteFunc(slices.Clone(b.Messages), func(e segment.Entry) bool { return unkept[e.Number] })
 }
 
 // The labels of the holders that are neither queues nor subscriptions.
