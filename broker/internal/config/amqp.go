@@ -29,7 +29,7 @@ func (r *reader) amqpOptions(o *AMQPOptions) rules {
 			}
 		},
 		"producerCredit wireFormat.producerCredit": r.integer(&o.Credit, 1, math.MaxInt32),
-		"wireFormat.idleTimeout": func(n *node) {
+		"wireFormat.idleTimeout wireFormat.idelTimeout": func(n *node) { // ActiveMQ takes both
 			if r.millis(&o.IdleTimeout)(n); o.IdleTimeout == 0 {
 				o.IdleTimeout = -1
 			}

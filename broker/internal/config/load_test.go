@@ -18,6 +18,7 @@ func TestVerdicts(t *testing.T) {
 		{connector("tcp://h:1?wireFormat.maxInactivityDuration=60000"), "clients may be silent for up to 1m0s"},
 		{connector("tcp://h:1?maxInactivityDuration=0&maxInactivityDurationInitalDelay=5"), "silent clients stay connected"}, //nolint:misspell // ActiveMQ's
 		{connector("tcp://h:1?transport.useInactivityMonitor=false"), "silent clients stay connected"},
+		{connector("amqp://h:1?wireFormat.idelTimeout=5"), "honoured transportConnector: amqp on h:1"},
 		{connector("stomp://h:1?transport.maxFrameSize=99&transport.maxDataLength=9"), "frames up to 99 bytes"},
 		{connector("tcp://h:1?socket.tcpNoDelay=true&keepAliveResponseRequired=true&stackSize=1&wireFormat.version=9&wireFormat.connectionAttemptTimeout=1"),
 			"ignored socket.tcpNoDelay"},
