@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/httpapi"
+	"github.com/weirmq/weirmq/broker/internal/journal"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
@@ -118,6 +119,9 @@ func (b *Broker) join(ctx context.Context) error {
 	})
 	if b.store, err = b.telemetry.Watch(store); err != nil {
 		return err
+	}
+	if o.CommitInterval == 0 && o.commitInterval() == 0 { // the estimate of cost is for S3, which gets its writes in batches
+		b.store.CountMergeable(journal.IsSegment, s3CommitInterval, journal.FullSegment)
 	}
 	sessionMemory := o.Memory / 4
 	loginFailed, err := b.watchLogins()

@@ -81,7 +81,7 @@ func (e *exporter) writeMessages(q operate.Request, keeper *operate.Subscription
 		}
 		for _, m := range step.Messages {
 			present(&m, 0)
-			m.HeldBy, m.TraceID = "", ""
+			m.Entry, m.HeldBy, m.TraceID = 0, "", ""
 			if err := e.writeLine(operate.Line{Subscription: keeper, Message: &m}); err != nil {
 				return err
 			}

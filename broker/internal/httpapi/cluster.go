@@ -20,6 +20,7 @@ import (
 type question struct {
 	Traces  *traceQuery  `json:",omitempty"`
 	Bridges *bridgeQuery `json:",omitempty"`
+	Changes *changeQuery `json:",omitempty"`
 	Verdict *verdict     `json:",omitempty"`
 	Lender  string       `json:",omitempty"` // the instance that the verdict is for
 }
@@ -28,6 +29,7 @@ type answer struct {
 	Spans      []telemetry.Span `json:",omitempty"`
 	Bridges    []network.Status `json:",omitempty"`
 	Reasons    []operate.Reason `json:",omitempty"`
+	Changes    []progress       `json:",omitempty"`
 	Store      []storeUse       `json:",omitempty"`
 	Sessions   int              `json:",omitempty"`
 	LeaseEnded bool             `json:",omitempty"`
@@ -47,6 +49,8 @@ func (a *API) Answer(ctx context.Context, encoded []byte) []byte {
 		own.Spans = a.ownSpans(*q.Traces)
 	case q.Bridges != nil:
 		own = a.ownBridges(*q.Bridges)
+	case q.Changes != nil:
+		own.Changes = a.changes.answer(*q.Changes)
 	case q.Verdict == nil:
 		own.Store, own.Sessions = a.rates.since(a.billedUse(), time.Now()), a.Hub.Figures().Sessions
 		own.Departures, err = a.Node.Departures(), a.Ready()

@@ -19,8 +19,9 @@ const (
 
 type storeUse struct {
 	telemetry.StoreUse
-	RequestsPerSecond float64 `json:"requestsPerSecond"`
-	BytesPerSecond    float64 `json:"bytesPerSecond"`
+	RequestsPerSecond  float64 `json:"requestsPerSecond"`
+	BytesPerSecond     float64 `json:"bytesPerSecond"`
+	MergeablePerSecond float64 `json:"mergeablePerSecond,omitempty"`
 }
 
 // toStandby stands among the store's operations for the bytes that reach the standby from another zone, which are billed too.
@@ -65,7 +66,8 @@ func (s *storeRates) since(use []telemetry.StoreUse, now time.Time) []storeUse {
 	seconds := max(now.Sub(oldest.at), warmUp).Seconds()
 	rated := make([]storeUse, len(use))
 	for i, u := range use {
-		rated[i] = storeUse{u, float64(u.Requests-oldest.use[i].Requests) / seconds, float64(u.Bytes-oldest.use[i].Bytes) / seconds}
+		then := oldest.use[i]
+		rated[i] = storeUse{u, float64(u.Requests-then.Requests) / seconds, float64(u.Bytes-then.Bytes) / seconds, float64(u.Mergeable-then.Mergeable) / seconds}
 	}
 	return rated
 }
@@ -80,6 +82,7 @@ func addUse(total, more []storeUse) []storeUse {
 		t := &total[i]
 		t.Requests, t.Failures, t.Bytes = t.Requests+u.Requests, t.Failures+u.Failures, t.Bytes+u.Bytes
 		t.RequestsPerSecond, t.BytesPerSecond = t.RequestsPerSecond+u.RequestsPerSecond, t.BytesPerSecond+u.BytesPerSecond
+		t.Mergeable, t.MergeablePerSecond = t.Mergeable+u.Mergeable, t.MergeablePerSecond+u.MergeablePerSecond
 	}
 	return total
 }
@@ -117,7 +120,7 @@ func estimate(use []storeUse, storedBytes int64) []cost {
 			case objstore.OpGet.String(), objstore.OpGetRange.String():
 				request, transfer = p.get, p.retrieve
 			}
-			c.Requests += u.RequestsPerSecond * month / 1000 * request
+			c.Requests += (u.RequestsPerSecond - u.MergeablePerSecond) * month / 1000 * request
 			c.Transfer += u.BytesPerSecond * month / gibibyte * transfer
 		}
 		c.Total = c.Requests + c.Transfer + c.Storage

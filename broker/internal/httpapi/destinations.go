@@ -1,6 +1,7 @@
 package httpapi
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -63,15 +64,55 @@ func deleteDestination(r *request) error {
 	if err != nil {
 		return err
 	}
-	if _, exists, err := r.figures(d); err != nil {
+	return r.destroy(operate.Request{Op: operate.Delete, Destination: d}, func() error {
+		if err := r.checkExists(d); err != nil {
+			return err
+		}
+		_, err := r.await(func(reply session.Reply) { r.session.Delete(d, reply) })
+		if statusOf(err) == http.StatusBadRequest {
+			return failure(http.StatusConflict, "%v", err)
+		}
 		return err
-	} else if !exists && r.access.Reads(d) {
-		return failure(http.StatusNotFound, "%s does not exist", d)
+	})
+}
+
+// pauseQueue raises the store's format, since an owner of format 1 would dispatch all the same.
+func pauseQueue(r *request) error {
+	d, err := r.administered()
+	if err != nil {
+		return err
 	}
-	if _, err = r.await(func(reply session.Reply) { r.session.Delete(d, reply) }); statusOf(err) == http.StatusBadRequest {
-		return failure(http.StatusConflict, "%v", err)
+	// A mistake must not cost the way back to the older release.
+	if err := r.checkExists(d); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), answerTime)
+	defer cancel()
+	if d.Kind == segment.Queue {
+		if err := r.api.Hub.RequireFormat(ctx, 2, "pause"); ctx.Err() != nil {
+			return fmt.Errorf("the store's format was not raised in %v; see /readyz", answerTime)
+		} else if err != nil {
+			return failure(http.StatusConflict, "%v", err)
+		}
+	}
+	return r.done(r.ask(operate.Request{Op: operate.Pause, Destination: d}, nil))
+}
+
+func resumeQueue(r *request) error {
+	d, err := r.administered()
+	if err == nil {
+		err = r.ask(operate.Request{Op: operate.Resume, Destination: d}, nil)
 	}
 	return r.done(err)
+}
+
+// checkExists leaves the refusal to the shard if the user may not know.
+func (r *request) checkExists(d segment.Destination) error {
+	_, exists, err := r.figures(d)
+	if err == nil && !exists && r.access.Reads(d) {
+		return failure(http.StatusNotFound, "%s does not exist", d)
+	}
+	return err
 }
 
 func (r *request) figures(d segment.Destination) (figures shard.DestinationFigures, exists bool, err error) {
@@ -84,10 +125,10 @@ func (r *request) figures(d segment.Destination) (figures shard.DestinationFigur
 
 func deleteSubscription(r *request) error {
 	q, err := r.question(operate.Unsubscribe)
-	if err == nil {
-		err = r.ask(q, nil)
+	if err != nil {
+		return err
 	}
-	return r.done(err)
+	return r.destroy(q, func() error { return r.ask(q, nil) })
 }
 
 func explain(r *request) error {
@@ -111,7 +152,7 @@ func why(r *request) error {
 	if !slices.ContainsFunc(diagnosis.Reasons, func(reason operate.Reason) bool { return reason.Code == "store-trouble" }) {
 		diagnosis.Reasons = append(diagnosis.Reasons, r.bridgeReasons(q.Destination)...)
 		// The schedule is not kept by destination, so it takes a search.
-		q.Op, q.Schedule = operate.Browse, true
+		q.Op, q.Schedule, q.Fresh = operate.Browse, true, false
 		if page, err := r.browse(q, 1, time.Second/4); err != nil {
 			diagnosis.Reasons = append(diagnosis.Reasons, operate.Reason{Code: "damage", Text: fmt.Sprintf("The schedule cannot be read: %v.", err)})
 		} else if len(page.Items) > 0 {

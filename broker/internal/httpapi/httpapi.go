@@ -57,6 +57,7 @@ type API struct {
 	crossOrigin  http.CrossOriginProtection
 	started      time.Time
 	leases       leases
+	changes      runningChanges
 	rates        storeRates
 	scans        chan struct{} // a place for each request that is going through messages
 	historyReads chan struct{} // likewise for the history
@@ -113,7 +114,8 @@ const (
 
 	paging = " offset limit"
 	holder = " destination clientId subscription"
-	sieve  = " selector id"
+	sieve  = " selector id entry"
+	steps  = " dryRun through change" + scans
 	period = "destination since until event selector"
 	browse = " after limit maxBody" + scans
 )
@@ -128,23 +130,29 @@ func (a *API) routes() []route {
 		{"GET /api/v1/overview", "", a.overview},
 		{"GET /api/v1/destinations", "destination search kind sort" + paging, list(operate.Destinations)},
 		{"POST /api/v1/destinations", "destination" + action + "create", createDestination},
-		{"DELETE /api/v1/destinations", "destination" + action + "delete", deleteDestination},
+		{"DELETE /api/v1/destinations", "destination dryRun" + action + "delete", deleteDestination},
+		{"POST /api/v1/destinations/pause", "destination", pauseQueue},
+		{"POST /api/v1/destinations/resume", "destination", resumeQueue},
+		{"GET /api/v1/connections", "id clientId user protocol instance destination search sort" + paging, listConnections},
+		{"DELETE /api/v1/connections", "id clientId user dryRun" + action + "kick", kick},
 		{"GET /api/v1/consumers", "destination" + paging, list(operate.Consumers)},
 		{"GET /api/v1/routes", paging, list(operate.Routes)},
 		{"GET /api/v1/bridges", "", a.bridges},
-		{"GET /api/v1/subscriptions", "destination" + paging, list(operate.Subscriptions)},
-		{"DELETE /api/v1/subscriptions", "clientId subscription" + action + "unsubscribe", deleteSubscription},
+		{"GET /api/v1/subscriptions", holder + " search sort" + paging, list(operate.Subscriptions)},
+		{"DELETE /api/v1/subscriptions", "clientId subscription dryRun" + action + "unsubscribe", deleteSubscription},
 		{"GET /api/v1/mqtt/sessions", "search" + paging, list(operate.MQTTSessions)},
 		{"GET /api/v1/instances", "", a.instances},
 		{"GET /api/v1/usage", paging, a.usage},
 		{"GET /api/v1/messages", holder + sieve + browse, browseMessages},
 		{"POST /api/v1/messages", takesBody + everyday, sendJSON},
-		{"DELETE /api/v1/messages", holder + " id" + scans + action + "delete-message", deleteMessage},
-		{"POST /api/v1/messages/purge", holder + " selector" + scans, change(operate.Purge)},
-		{"POST /api/v1/messages/move", holder + sieve + " to" + scans, change(operate.Move)},
-		{"POST /api/v1/messages/retry", "destination" + sieve + scans, change(operate.Retry)},
+		{"DELETE /api/v1/messages", holder + " id entry all" + steps + action + "delete-message", deleteMessage},
+		{"POST /api/v1/messages/purge", holder + " selector" + steps, change(operate.Purge)},
+		{"POST /api/v1/messages/move", holder + sieve + " to all" + steps, change(operate.Move)},
+		{"POST /api/v1/messages/retry", "destination all" + sieve + steps, change(operate.Retry)},
 		{"GET /api/v1/schedule", "destination" + sieve + browse, browseSchedule},
-		{"DELETE /api/v1/schedule", "destination all" + sieve + scans + action + "unschedule", removeScheduled},
+		{"DELETE /api/v1/schedule", "destination all" + sieve + steps + action + "unschedule", removeScheduled},
+		{"GET /api/v1/changes", "", a.listChanges},
+		{"DELETE /api/v1/changes", "id" + action + "cancel", a.cancelChange},
 		{"POST /api/v1/explain", takesBody + everyday, explain},
 		{"GET /api/v1/why", "destination" + scans, why},
 		{"GET /api/v1/traces", "of destination limit", a.recentTraces},

@@ -156,7 +156,7 @@ func (m *monitor) destinationBean(broker objectName, f shard.DestinationFigures)
 			"StoreMessageSize": f.StoredBytes, "MemoryUsageByteCount": f.MemoryBytes,
 			"MemoryLimit":         func() any { return limit() },
 			"MemoryPercentUsage":  func() any { return operate.Percent(f.MemoryBytes, limit()) },
-			"ProducerFlowControl": policy.ProducerFlowControl, "PrioritizedMessages": policy.Prioritized,
+			"ProducerFlowControl": policy.ProducerFlowControl, "PrioritizedMessages": policy.Prioritized, "Paused": f.Paused,
 		}
 	}}
 }

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"math"
 	"net/http"
 	"strconv"
@@ -138,56 +137,6 @@ func jsonValue(v segment.Value) any {
 		return json.RawMessage(text)
 	}
 	return text
-}
-
-func change(op operate.Op) func(*request) error {
-	return func(r *request) error {
-		q, err := r.question(op)
-		if err != nil {
-			return err
-		}
-		return r.change(q)
-	}
-}
-
-func deleteMessage(r *request) error {
-	if !r.query.Has("id") {
-		return invalid("id is needed; to delete many messages, purge")
-	}
-	return change(operate.Purge)(r)
-}
-
-func removeScheduled(r *request) error {
-	q, err := r.question(operate.Purge)
-	if err = cmp.Or(err, r.oneOf("all", "true")); err != nil {
-		return err
-	}
-	if len(r.query) == 0 {
-		return invalid("give an id, a destination, a selector or all=true")
-	}
-	q.Schedule = true
-	return r.change(q)
-}
-
-// change runs an order's steps to their end. A client that leaves stops it after the step under way.
-func (r *request) change(q operate.Request) error {
-	var total operate.Changed
-	for more := true; more; {
-		var step operate.Step
-		if err := r.askPatiently(q, &step); err != nil {
-			if total.Count > 0 {
-				err = fmt.Errorf("stopped after %d messages: %w", total.Count, err)
-			}
-			return err
-		}
-		r.tally(step.Count)
-		total = operate.Changed{Count: total.Count + step.Count, Skipped: total.Skipped + step.Skipped, Reason: cmp.Or(total.Reason, step.Reason), InFlight: step.InFlight}
-		q.After, q.Through, more = step.After, step.Through, step.More
-	}
-	if q.ID != "" && total.Count+total.Skipped == 0 && total.Reason == "" {
-		return failure(http.StatusNotFound, "no waiting message has the id %.200q; it may be consumed, or in flight to a consumer", q.ID)
-	}
-	return r.answer(total)
 }
 
 func (r *request) message() (m operate.Message, err error) {

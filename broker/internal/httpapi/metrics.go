@@ -37,10 +37,12 @@ var (
 	destinationMeasures = []measure[ofDestination]{
 		{"destination.waiting", messages, "Messages that wait for a consumer.", false, func(f ofDestination) float64 { return float64(f.Waiting) }},
 		{"destination.in_flight", messages, "Messages that consumers have and have not acknowledged.", false, func(f ofDestination) float64 { return float64(f.InFlight) }},
-		{"destination.oldest_age", "s", "How long the first waiting message has waited.", false, func(f ofDestination) float64 { return f.OldestAge }},
+		{"destination.oldest_age", "s", "How long ago its first unacknowledged message came.", false, func(f ofDestination) float64 { return f.OldestAge }},
+		{"destination.held", "s", "The longest that a consumer has been at one message.", false, func(f ofDestination) float64 { return f.Held }},
+		{"destination.paused", "", "1 while an operator has paused it.", false, func(f ofDestination) float64 { return oneIf(f.Paused) }},
 		{"destination.consumers", "{consumer}", "Consumers.", false, func(f ofDestination) float64 { return float64(f.Consumers) }},
 		{"destination.memory", "By", "Memory of its messages.", false, func(f ofDestination) float64 { return float64(f.MemoryBytes) }},
-		{"destination.stored", "By", "Its share of the bucket at the last checkpoint.", false, func(f ofDestination) float64 { return float64(f.StoredBytes) }},
+		{"destination.stored", "By", "Its messages in the bucket.", false, func(f ofDestination) float64 { return float64(f.StoredBytes) }},
 		{"destination.enqueued", messages, "Messages that it has taken in.", true, func(f ofDestination) float64 { return float64(f.Enqueued) }},
 		{"destination.dequeued", messages, "Messages acknowledged.", true, func(f ofDestination) float64 { return float64(f.Dequeued) }},
 		{"destination.redelivered", messages, "Messages that came back from a consumer.", true, func(f ofDestination) float64 { return float64(f.Redelivered) }},
@@ -126,12 +128,14 @@ func (a *API) measure() error {
 	observeDestination, observeShard, observeLimit := register(r, destinationMeasures), register(r, shardMeasures), register(r, limitMeasures)
 	observeHub, observeRole := register(r, hubMeasures), register(r, roleMeasures)
 	observeStandby, observeHistory := a.measureStandby(r), a.measureHistory(r)
+	observeSubscriptions := measureSubscriptions(r)
 	if r.err != nil {
 		return r.err
 	}
 	_, err := r.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
 		ctx, cancel := context.WithTimeout(ctx, figuresTime)
 		defer cancel()
+		a.Node.Survey(ctx)
 		figures, owner := a.Node.Figures(ctx)
 		observeHub(o, a.Hub.Figures())
 		observeStandby(ctx, o)
@@ -140,6 +144,7 @@ func (a *API) measure() error {
 			return nil
 		}
 		observeShard(o, &figures)
+		observeSubscriptions(o, figures.Subscriptions)
 		for _, limit := range limits {
 			l := ofLimit{blocks: float64(figures.Blocks[limit])}
 			for i := range figures.Destinations {
@@ -147,7 +152,7 @@ func (a *API) measure() error {
 			}
 			observeLimit(o, l, attribute.String("limit", string(limit)))
 		}
-		for name, f := range series(figures.Destinations) {
+		for name, f := range series(append(figures.Destinations, figures.Patterns...)) {
 			observeDestination(o, f, attribute.String("kind", name.Kind.String()), attribute.String("destination", name.Name))
 		}
 		return nil
@@ -174,6 +179,7 @@ func series(all []shard.DestinationFigures) map[segment.Destination]ofDestinatio
 		}
 		sum.Waiting, sum.InFlight, sum.Consumers = sum.Waiting+f.Waiting, sum.InFlight+f.InFlight, sum.Consumers+f.Consumers
 		sum.MemoryBytes, sum.StoredBytes, sum.OldestAge = sum.MemoryBytes+f.MemoryBytes, sum.StoredBytes+f.StoredBytes, max(sum.OldestAge, f.OldestAge)
+		sum.Held, sum.Paused = max(sum.Held, f.Held), sum.Paused || f.Paused
 		sum.Add(f.Counters)
 	}
 	return named

@@ -59,8 +59,81 @@ paths:
       responses: {"204": {description: It exists.}, default: {$ref: "#/components/responses/Error"}}
     delete:
       summary: Delete a destination that has no consumers, with its messages and idle durable subscriptions.
+      parameters: [{$ref: "#/components/parameters/destination"}, {$ref: "#/components/parameters/dryRun"}]
+      responses: {"204": {description: Deleted.}, "200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/destinations/pause:
+    post:
+      summary: Stop a queue's dispatch until it is resumed. It needs storage format 2.
       parameters: [{$ref: "#/components/parameters/destination"}]
-      responses: {"204": {description: Deleted.}, default: {$ref: "#/components/responses/Error"}}
+      responses: {"204": {description: Paused and durable.}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/destinations/resume:
+    post:
+      summary: Restart a paused queue's dispatch.
+      parameters: [{$ref: "#/components/parameters/destination"}]
+      responses: {"204": {description: It dispatches.}, default: {$ref: "#/components/responses/Error"}}
+  /api/v1/connections:
+    get:
+      summary: The clients of all instances. Other users' need the read right on all queues and topics.
+      parameters:
+        - {name: id, in: query, description: A connection's id., schema: {type: string}}
+        - {name: clientId, in: query, schema: {type: string}}
+        - {name: user, in: query, schema: {type: string}}
+        - {name: protocol, in: query, schema: {type: string}, example: stomp}
+        - {name: instance, in: query, schema: {type: string}}
+        - {name: destination, in: query, description: "A name or pattern that it consumes from, has a producer for or has last sent to.", schema: {type: string}}
+        - {name: search, in: query, description: "Part of the id, client id, user or address, in any letter case.", schema: {type: string}}
+        - {name: sort, in: query, description: Largest first., schema: {enum: [age, sendRate, sendByteRate, deliveryRate, inFlight, held], default: age}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
+      responses:
+        "200":
+          description: One page.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties: {total: {type: integer}, items: {type: array, items: {$ref: "#/components/schemas/Connection"}}}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Close the connections that match all that is given. Their messages return. It needs the admin and read rights on all queues and topics.
+      parameters:
+        - {name: id, in: query, description: A connection's id., schema: {type: string}}
+        - {name: clientId, in: query, schema: {type: string}}
+        - {name: user, in: query, schema: {type: string}}
+        - $ref: "#/components/parameters/dryRun"
+      responses:
+        "200":
+          description: Closed.
+          content:
+            application/json:
+              schema:
+                required: [count, connections]
+                properties:
+                  count: {type: integer}
+                  skipped: {type: integer, description: Matching connections that stay open.}
+                  reason: {type: string}
+                  inFlight: {type: integer, description: Messages that have returned.}
+                  connections: {type: array, description: "The first 100, as they were.", items: {$ref: "#/components/schemas/Connection"}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/changes:
+    get:
+      summary: The changes that are under way on any instance. Other users' need the read right on all queues and topics.
+      responses:
+        "200":
+          description: All of them, oldest first.
+          content:
+            application/json:
+              schema:
+                required: [total, items]
+                properties:
+                  total: {type: integer}
+                  items: {type: array, items: {$ref: "#/components/schemas/Change"}}
+                  warning: {type: string, description: Which instances did not answer.}
+        default: {$ref: "#/components/responses/Error"}
+    delete:
+      summary: Stop a change after its current step. Its own request then answers with `cancelled` and the count.
+      parameters: [{name: id, in: query, required: true, schema: {type: string}}]
+      responses: {"204": {description: It is stopping.}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/consumers:
     get:
       summary: Consumers, of all destinations or of one.
@@ -125,7 +198,14 @@ paths:
   /api/v1/subscriptions:
     get:
       summary: Durable subscriptions.
-      parameters: [{$ref: "#/components/parameters/destination"}, {$ref: "#/components/parameters/offset"}, {$ref: "#/components/parameters/limit"}]
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/clientId"
+        - $ref: "#/components/parameters/subscription"
+        - {name: search, in: query, description: "Part of the client id, name or topic, in any letter case.", schema: {type: string}}
+        - {name: sort, in: query, description: Figures sort largest first., schema: {enum: [name, waiting, age, stored], default: name}}
+        - $ref: "#/components/parameters/offset"
+        - $ref: "#/components/parameters/limit"
       responses:
         "200":
           description: One page.
@@ -137,8 +217,8 @@ paths:
         default: {$ref: "#/components/responses/Error"}
     delete:
       summary: Delete an idle durable subscription with its messages.
-      parameters: [{$ref: "#/components/parameters/clientId"}, {$ref: "#/components/parameters/subscription"}]
-      responses: {"204": {description: Deleted.}, default: {$ref: "#/components/responses/Error"}}
+      parameters: [{$ref: "#/components/parameters/clientId"}, {$ref: "#/components/parameters/subscription"}, {$ref: "#/components/parameters/dryRun"}]
+      responses: {"204": {description: Deleted.}, "200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/instances:
     get:
       summary: The instances, the owner first.
@@ -177,6 +257,7 @@ paths:
         - $ref: "#/components/parameters/subscription"
         - $ref: "#/components/parameters/selector"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/entry"
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/maxBody"
@@ -210,6 +291,11 @@ paths:
         - $ref: "#/components/parameters/clientId"
         - $ref: "#/components/parameters/subscription"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/entry"
+        - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/through"
+        - $ref: "#/components/parameters/change"
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/messages/purge:
     post:
@@ -219,6 +305,9 @@ paths:
         - $ref: "#/components/parameters/clientId"
         - $ref: "#/components/parameters/subscription"
         - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/through"
+        - $ref: "#/components/parameters/change"
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/messages/move:
     post:
@@ -230,11 +319,24 @@ paths:
         - {name: to, in: query, required: true, schema: {type: string}}
         - $ref: "#/components/parameters/selector"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/entry"
+        - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/through"
+        - $ref: "#/components/parameters/change"
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/messages/retry:
     post:
-      summary: Move dead letters back to where they came from.
-      parameters: [{$ref: "#/components/parameters/destination"}, {$ref: "#/components/parameters/selector"}, {$ref: "#/components/parameters/id"}]
+      summary: Move dead letters back to the queue or durable subscription that they came from.
+      parameters:
+        - $ref: "#/components/parameters/destination"
+        - $ref: "#/components/parameters/selector"
+        - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/entry"
+        - $ref: "#/components/parameters/all"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/through"
+        - $ref: "#/components/parameters/change"
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/schedule:
     get:
@@ -243,6 +345,7 @@ paths:
         - $ref: "#/components/parameters/destination"
         - $ref: "#/components/parameters/selector"
         - $ref: "#/components/parameters/id"
+        - $ref: "#/components/parameters/entry"
         - $ref: "#/components/parameters/after"
         - $ref: "#/components/parameters/limit"
         - $ref: "#/components/parameters/maxBody"
@@ -250,12 +353,16 @@ paths:
         "200": {description: One page., content: {application/json: {schema: {$ref: "#/components/schemas/Messages"}}}}
         default: {$ref: "#/components/responses/Error"}
     delete:
-      summary: Remove scheduled messages by id, destination or selector, or all of them.
+      summary: Remove scheduled messages by entry, id, destination or selector, or all of them.
       parameters:
         - $ref: "#/components/parameters/destination"
         - $ref: "#/components/parameters/selector"
         - $ref: "#/components/parameters/id"
-        - {name: all, in: query, description: Needed when nothing else is given., schema: {type: boolean}}
+        - $ref: "#/components/parameters/entry"
+        - $ref: "#/components/parameters/dryRun"
+        - $ref: "#/components/parameters/through"
+        - $ref: "#/components/parameters/change"
+        - {name: all, in: query, description: "Needed when nothing else is given, and for an id that several messages have.", schema: {type: boolean}}
       responses: {"200": {$ref: "#/components/responses/Changed"}, default: {$ref: "#/components/responses/Error"}}
   /api/v1/explain:
     post:
@@ -389,6 +496,11 @@ components:
     subscription: {name: subscription, in: query, description: A durable subscription's name., schema: {type: string}}
     selector: {name: selector, in: query, description: A JMS selector., schema: {type: string}}
     id: {name: id, in: query, description: A message id., schema: {type: string}}
+    entry: {name: entry, in: query, description: The `entry` of a browsed message., schema: {type: string}}
+    all: {name: all, in: query, description: "Change every message with the id. Without it, an id that several have is refused with 409.", schema: {enum: [true]}}
+    dryRun: {name: dryRun, in: query, description: Only say how many it would touch., schema: {type: boolean}}
+    through: {name: through, in: query, description: "That of a dry run, to leave alone what has come since.", schema: {type: string}}
+    change: {name: change, in: query, description: An id of the client's choosing for /api/v1/changes., schema: {type: string, pattern: "^[\\w.-]{1,64}$"}}
     after: {name: after, in: query, description: The `next` of the page before., schema: {type: string}}
     since: {name: since, in: query, description: "RFC 3339, a date, or an age such as 2d. In UTC unless it names a zone.", schema: {type: string}}
     until: {name: until, in: query, description: "Like since, and itself left out.", schema: {type: string}}
@@ -397,10 +509,10 @@ components:
     maxBody: {name: maxBody, in: query, description: Bytes of each body to show; 0 for all., schema: {type: integer, default: 4096}}
   responses:
     Error:
-      description: "400 bad input, 401 no login, 403 no right, 404 not found, 409 in use, 413 or 429 over a limit, 503 try again, 507 no space."
+      description: "400 bad input, 401 no login, 403 no right, 404 not found, 409 in use, 413 or 429 over a limit, 501 the owner is of an older release, 503 try again, 507 no space."
       content: {application/json: {schema: {required: [error], properties: {error: {type: string}}}}}
     Changed:
-      description: Done and durable.
+      description: "Done and durable, or with dryRun what would be."
       content:
         application/json:
           schema:
@@ -410,6 +522,8 @@ components:
               skipped: {type: integer, description: Matching messages that stayed.}
               reason: {type: string, description: Why the first of those stayed.}
               inFlight: {type: integer, description: Messages that consumers hold and that were not looked at.}
+              through: {type: string, description: Of a dry run.}
+              cancelled: {type: boolean}
     Spans:
       description: Spans.
       content:
@@ -501,6 +615,8 @@ components:
         bytes: {type: integer}
         requestsPerSecond: {type: number}
         bytesPerSecond: {type: number}
+        mergeable: {type: integer, description: Writes that the commit interval of s3:// would have saved. The costs leave them out.}
+        mergeablePerSecond: {type: number}
     Destination:
       description: A topic's messages are those that its subscriptions keep. Counters start when an owner takes over.
       required: [destination, waiting, inFlight, consumers, enqueued, dequeued]
@@ -508,7 +624,9 @@ components:
         destination: {type: string, example: "queue://orders"}
         waiting: {type: integer}
         inFlight: {type: integer}
-        oldestAgeSeconds: {type: number}
+        oldestAgeSeconds: {type: number, description: Of the first message that waits or is in flight.}
+        heldSeconds: {type: number, description: The longest that a consumer has been at one message without settling it.}
+        paused: {type: boolean}
         consumers: {type: integer}
         producers: {type: integer}
         memoryBytes: {type: integer}
@@ -521,6 +639,42 @@ components:
         evicted: {type: integer}
         deadLettered: {type: integer}
         discarded: {type: integer}
+    Connection:
+      description: Counts start again when its instance links to an owner. Rates are per second, over the last 5 to 10 seconds.
+      required: [id, protocol, instance, sent, sentBytes, sendRate, sendByteRate, delivered, deliveryRate, consumers, inFlight]
+      properties:
+        id: {type: string, description: "`http:USER@HOST` stands for that client's sends over HTTP in the last minute, and cannot be closed."}
+        clientId: {type: string}
+        user: {type: string}
+        protocol: {type: string}
+        remote: {type: string}
+        instance: {type: string}
+        peer: {type: string, description: "The other broker's id, for a bridge."}
+        since: {type: string, format: date-time}
+        sent: {type: integer}
+        sentBytes: {type: integer, description: Of bodies and properties.}
+        sendRate: {type: number}
+        sendByteRate: {type: number}
+        lastSentTo: {type: string}
+        blockedProducers: {type: integer}
+        delivered: {type: integer}
+        deliveryRate: {type: number}
+        consumers: {type: integer}
+        inFlight: {type: integer}
+        heldSeconds: {type: number, description: The longest that a consumer has been at one message without settling it.}
+        holds: {type: array, description: Up to five destinations of the messages in flight., items: {type: string}}
+        temporary: {type: integer, description: Temporary destinations.}
+    Change:
+      required: [id, action, target, instance, started, count]
+      properties:
+        id: {type: string}
+        action: {enum: [purge, move, retry]}
+        target: {type: string, description: The request's parameters.}
+        dryRun: {type: boolean}
+        user: {type: string}
+        instance: {type: string}
+        started: {type: string, format: date-time}
+        count: {type: integer, description: Messages so far.}
     Consumer:
       required: [id, destination, instance, protocol, prefetch, inFlight]
       properties:
@@ -533,6 +687,8 @@ components:
         instance: {type: string}
         protocol: {type: string}
         remote: {type: string}
+        connection: {type: string}
+        heldSeconds: {type: number, description: The longest that a consumer has been at one message without settling it.}
         prefetch: {type: integer}
         inFlight: {type: integer}
         priority: {type: integer}
@@ -605,6 +761,11 @@ components:
         waiting: {type: integer}
         inFlight: {type: integer}
         storedBytes: {type: integer}
+        oldestAgeSeconds: {type: number}
+        heldSeconds: {type: number, description: The longest that a consumer has been at one message without settling it.}
+        dropped:
+          description: Messages lost unconsumed since this owner took over.
+          properties: {expired: {type: integer}, rejected: {type: integer}, deleted: {type: integer}}
     Instance:
       required: [id, address, owner, epoch, version, started, configDigest, features, confirm, connections]
       properties:
@@ -680,6 +841,7 @@ components:
         payloadBase64: {type: string, readOnly: true, description: "The producer's bytes, if they are no text and not the stored ones. Absent with maxBody=0."}
         size: {type: integer, readOnly: true, description: Bytes of the stored body.}
         truncated: {type: boolean, readOnly: true}
+        entry: {type: string, readOnly: true, description: "Tells this copy from all others in its queue, subscription or schedule."}
         traceId: {type: string, readOnly: true}
         deliveries: {type: integer, description: How often it has been delivered.}
         heldBy: {type: string, readOnly: true, description: The consumer that it is in flight to.}
@@ -731,7 +893,8 @@ components:
           items:
             required: [code, text]
             properties:
-              code: {enum: [no-consumer, prefetch-full, not-reading, not-pulling, no-selector-matches, group-owner, exclusive-owner, waiting-for-consumers,
+              connection: {type: string, description: Of the consumer.}
+              code: {enum: [paused, consumer-holds, no-consumer, prefetch-full, not-reading, not-pulling, no-selector-matches, group-owner, exclusive-owner, waiting-for-consumers,
                 scheduled, prepared, damage, store-trouble, producers-blocked, paging, unreachable, forwarded, bridge]}
               text: {type: string}
               consumer: {type: string}

@@ -94,6 +94,7 @@ func TestOpenAPIHasEveryField(t *testing.T) {
 		"Route": operate.Route{}, "Subscription": operate.Subscription{}, "Instance": instance{}, "Holding": operate.Holding{},
 		"Messages": messagePage{}, "Message": operate.Message{}, "Property": operate.Property{}, "Explanation": operate.Explanation{},
 		"Diagnosis": operate.Diagnosis{}, "Span": telemetry.Span{}, "Line": operate.Line{}, "Counts": operate.Counts{},
+		"Connection": operate.Connection{}, "Change": progress{},
 		"Caller": caller{}, "Release": build.Info{},
 		"Confirmation": cluster.Confirmation{}, "Event": history.Event{}, "Events": history.Page{}, "Tally": replayLine{},
 		"HistoryStatus": history.Status{}, "Keeper": operate.Keeper{},

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -233,6 +234,8 @@ func await(ctx context.Context, s *session.Session, call func(session.Reply)) ([
 	return answer, err
 }
 
+var errOlderOwner = failure(http.StatusNotImplemented, "the instance that owns the shard has an older release, which cannot do this; upgrade or stop it")
+
 // ask puts a request to the shard, and reads the answer into a value unless that is nil.
 func (r *request) ask(question operate.Request, into any) error {
 	encoded, err := json.Marshal(question)
@@ -240,6 +243,9 @@ func (r *request) ask(question operate.Request, into any) error {
 		return err
 	}
 	answer, err := r.await(func(reply session.Reply) { r.session.Operate(encoded, reply) })
+	if refusal, ok := errors.AsType[*link.Error](err); ok && strings.HasPrefix(refusal.Text, "the owner does not know the request") {
+		return errOlderOwner
+	}
 	if err != nil || into == nil {
 		return err
 	}
@@ -274,17 +280,37 @@ func (r *request) question(op operate.Op) (operate.Request, error) {
 		Op: op, Destination: operate.ParseDestination(get("destination")), To: operate.ParseDestination(get("to")),
 		ClientID: get("clientId"), Subscription: get("subscription"), Selector: get("selector"), ID: get("id"),
 		Search: get("search"), Kind: get("kind"), Sort: get("sort"),
+		Fresh: op == operate.Destinations || op == operate.Subscriptions || op == operate.Usage || op == operate.Why,
 	}
-	var offsetErr, limitErr, afterErr error
+	var offsetErr, limitErr error
 	q.Offset, offsetErr = r.number("offset", 0, 0, 1<<30)
 	q.Limit, limitErr = r.number("limit", usualPage, 1, maxPage)
-	if after := get("after"); after != "" {
-		if q.After, afterErr = strconv.ParseUint(after, 10, 63); afterErr != nil {
-			afterErr = invalid("after must be the next of an earlier page")
-		}
+	orders := []string{"name", "waiting", "age", "enqueued", "stored"}
+	switch op {
+	case operate.Connections:
+		orders = connectionOrders
+	case operate.Subscriptions:
+		orders = []string{"name", "waiting", "age", "stored"}
 	}
-	return q, errors.Join(offsetErr, limitErr, afterErr,
-		r.oneOf("kind", "queue", "topic", "temp-queue", "temp-topic"), r.oneOf("sort", "name", "waiting", "age", "enqueued", "stored"))
+	err := errors.Join(offsetErr, limitErr, r.readSpan(&q), r.oneOf("kind", "queue", "topic", "temp-queue", "temp-topic"), r.oneOf("sort", orders...))
+	return q, err
+}
+
+// readSpan reads which of a holder's numbers a request is about. An entry is a span of one.
+func (r *request) readSpan(q *operate.Request) (err error) {
+	place := func(name, what string, least uint64) uint64 {
+		text := strings.TrimSpace(r.query.Get(name))
+		n, wrong := strconv.ParseUint(text, 10, 63)
+		if text != "" && (wrong != nil || n < least) {
+			err = invalid("%s must be %s", name, what)
+		}
+		return n
+	}
+	q.After, q.Through = place("after", "the next of an earlier page", 0), place("through", "that of a dry run", 1)
+	if entry := place("entry", "that of a browsed message", 1); entry > 0 {
+		q.After, q.Through = max(q.After, entry-1), entry
+	}
+	return err
 }
 
 // Items in a page.

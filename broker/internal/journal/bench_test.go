@@ -69,7 +69,7 @@ func BenchmarkBacklog(b *testing.B) {
 					snapshot := im.clone()
 					c.take(snapshot)
 					snapshot.encode()
-					holderBytes(snapshot)
+					new(scale).weigh(snapshot.stock())
 				}
 			})
 		})

@@ -29,7 +29,7 @@ const (
 	hedgePerMiB = 20 * time.Millisecond
 	maxCopies   = 3 // of one PUT in flight
 	// Copies of a PUT above maxHedged bytes would only take its bandwidth.
-	maxHedged = 2 * fullSegment
+	maxHedged = 2 * FullSegment
 
 	impatientAttempts = 10
 )

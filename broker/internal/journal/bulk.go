@@ -9,7 +9,7 @@ import (
 )
 
 // bulkySegment is the size from which a segment would be too much to have in memory beside its own messages.
-const bulkySegment = 4 * fullSegment
+const bulkySegment = 4 * FullSegment
 
 // isBulky reports whether the messages of an upload should go ahead of its segment.
 // Those with events never do, since the history looks for them in the log.
@@ -29,7 +29,7 @@ func (u *upload) isBulky() bool {
 func (j *Journal) packAhead(ctx context.Context, messages []segment.Entry, l *layout) (packed []*object, err error) {
 	for len(messages) > 0 {
 		count, size := 1, messages[0].Message.Size()
-		for ; count < len(messages) && size+messages[count].Message.Size() <= fullSegment; count++ {
+		for ; count < len(messages) && size+messages[count].Message.Size() <= FullSegment; count++ {
 			size += messages[count].Message.Size()
 		}
 		objects, err := j.pack(ctx, messages[:count], l)

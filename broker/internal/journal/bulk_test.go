@@ -16,7 +16,7 @@ func TestALargeTransactionIsNeverEncodedWhole(t *testing.T) {
 		o.delay(2 * time.Second) // so that a collection runs between its objects
 		numbers := o.send(1, bulkyCount, bulkySize)
 		for key, size := range w.sizes(shardPrefix) {
-			if size > fullSegment {
+			if size > FullSegment {
 				w.Errorf("%s has %d bytes", key, size)
 			}
 		}

@@ -6,8 +6,6 @@ import (
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
-	"github.com/weirmq/weirmq/broker/internal/state"
 )
 
 const (
@@ -135,35 +133,3 @@ func (c *census) prospects(since time.Time) []*object {
 }
 
 func (c *census) hasProspects() bool { return len(c.prospects(time.Now())) > 0 }
-
-// holderBytes estimates the stored bytes of each holder's messages from a few
-// of them, evenly spread. A message counts in full for every holder that has it.
-func holderBytes(im *image) map[state.HolderID]int64 {
-	samplesPerHolder := uint64(min(max(16384/(1+len(im.state.Holders)), 2), 32))
-	type sample struct {
-		holder state.HolderID
-		number uint64
-		weight float64
-	}
-	var samples []sample
-	sampled := roaring64.New()
-	for id, h := range im.state.Holders {
-		numbers := h.Numbers()
-		count := numbers.GetCardinality()
-		taken := min(count, samplesPerHolder)
-		for i := range taken {
-			number, _ := numbers.Select((2*i + 1) * count / (2 * taken)) // the rank is below count
-			samples = append(samples, sample{id, number, float64(count) / float64(taken)})
-			sampled.Add(number)
-		}
-	}
-	numbers := sampled.ToArray()
-	homes := locate(im.sorted(), numbers)
-	shares := map[state.HolderID]int64{}
-	for _, s := range samples {
-		if at, _ := slices.BinarySearch(numbers, s.number); homes[at].Block != nil {
-			shares[s.holder] += int64(s.weight*float64(homes[at].storedSize())/float64(homes[at].Count)) + 1
-		}
-	}
-	return shares
-}

@@ -15,7 +15,8 @@ import (
 )
 
 const (
-	fullSegment = 8 << 20
+	// FullSegment is the size from which a segment does not wait for its interval.
+	FullSegment = 8 << 20
 	maxUploads  = 4
 	// usageStep is the growth that is reported at once. The watcher reports the rest.
 	usageStep = 16 << 10
@@ -202,7 +203,7 @@ func (s *submission) needsSegment() bool { return s.forced || len(s.messages) > 
 func (c *committer) cut() *upload {
 	u, size, takeAll := new(upload), 0, c.fences > 0
 	for _, s := range c.queue {
-		if (size >= fullSegment || size > 0 && !c.fits(size+s.size)) && !takeAll {
+		if (size >= FullSegment || size > 0 && !c.fits(size+s.size)) && !takeAll {
 			break
 		}
 		size += s.size

@@ -101,7 +101,7 @@ func examine(ctx context.Context, b *bucket, head Head, headDamage *DamageError,
 		Epoch: head.Epoch, Owner: head.Owner, Released: head.Released, Checkpoint: head.Checkpoint,
 		Objects: len(im.objects), StoredBytes: im.bytes, Holders: []HolderReport{}, Damage: append([]*Damage{}, s.damage...),
 	}
-	shares := holderBytes(im)
+	shares, _ := new(scale).weigh(im.stock())
 	for _, h := range holdersOf(im) {
 		report.Holders = append(report.Holders, HolderReport{nameOf(h), h.Numbers().GetCardinality(), shares[h.Holder]})
 	}

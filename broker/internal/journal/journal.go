@@ -67,6 +67,7 @@ type Journal struct {
 	watcher   *watcher
 	keeper    *keeper
 	fetcher   *fetcher
+	scale     scale
 	feed      atomic.Pointer[feed] // set while the history follows the log
 	maxTail   atomic.Int64         // how many bytes a standby may confirm ahead of the bucket; 0 once head names none
 

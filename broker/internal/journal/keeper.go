@@ -70,7 +70,8 @@ func (k *keeper) run(ctx context.Context) error {
 	// A new store has nothing to tidy. Any other has the leavings of its earlier epochs.
 	k.mustSweep, k.lastSweep = k.journal.Epoch() > 1, time.Now()
 	if k.mustSweep {
-		k.report(k.snapshot())
+		k.snapshot()
+		k.journal.reportShares()
 	} else {
 		k.published = objectID{epoch: 1}
 	}
@@ -166,8 +167,9 @@ func (k *keeper) checkpoint(ctx context.Context, release bool) (s *snapshot, err
 	for _, id := range s.superseded {
 		j.image.remove(id)
 	}
+	j.reportUsage(1)
 	j.mu.Unlock()
-	k.report(s)
+	j.reportShares()
 	return s, nil
 }
 
@@ -181,13 +183,4 @@ func (k *keeper) finish(ctx context.Context) error {
 		k.collect(ctx, s)
 	}
 	return err
-}
-
-func (k *keeper) report(s *snapshot) {
-	shares := holderBytes(s.image)
-	j := k.journal
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.usage.HolderBytes = shares
-	j.reportUsage(0)
 }

@@ -63,3 +63,6 @@ func parsePair(key, prefix, separator string) (objectID, bool) {
 	n, nErr := strconv.ParseUint(second, 10, 64)
 	return objectID{epoch: epoch, n: n}, ok && epochErr == nil && nErr == nil
 }
+
+// IsSegment reports whether a key is in the log.
+func IsSegment(key string) bool { return strings.HasPrefix(key, logPrefix) }

@@ -58,7 +58,7 @@ func (p *pace) landed(u *upload, now time.Time) {
 
 // due takes when the oldest submission came, and how long a PUT usually takes.
 func (p *pace) due(oldest time.Time, usualPut time.Duration) time.Time {
-	if p.bytes >= fullSegment {
+	if p.bytes >= FullSegment {
 		return time.Time{}
 	}
 	// A segment that nobody waited for does not count as the last, so it never makes a producer wait out the interval.

@@ -26,6 +26,11 @@ func allowance(read state.Read) int64 { return int64(min(max(read.MaxBytes, 1<<2
 
 // answer sends the page for a read, unless the journal stops first.
 func (j *Journal) answer(ctx context.Context, read state.Read) {
+	if read.Weigh {
+		j.reportShares()
+		j.outbox.send(state.Page{ID: read.ID})
+		return
+	}
 	ctx, span := j.tracer.Start(ctx, "journal.read")
 	page, err := j.readPage(ctx, read)
 	span.SetAttributes(attribute.Int("weirmq.messages", len(page.Entries)))

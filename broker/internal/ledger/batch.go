@@ -56,6 +56,9 @@ func (l *Ledger) Declare(d state.Declare) {
 	l.writes++
 }
 
+// Redeclare logs a change to a declared holder that nobody waits for. It goes out as acknowledgements do, and is no call's outcome.
+func (l *Ledger) Redeclare(d state.Declare) { l.open.declares = append(l.open.declares, d) }
+
 // Drop logs the end of a holder, unless the log never knew it.
 func (l *Ledger) Drop(id state.HolderID) {
 	if l.IsDeclared(id) {
@@ -148,7 +151,7 @@ func (l *Ledger) Seal() *state.Batch {
 		l.DeclareRiders()
 		l.logProgress()
 		l.producers.log(l)
-	} else if !b.urgent && len(b.records) == 0 {
+	} else if !b.urgent && len(b.records)+len(b.declares) == 0 {
 		return nil
 	}
 	sealed := &state.Batch{Ticket: l.ticket, Messages: b.messages, Records: b.allRecords(), PageOut: b.pageOutEntries(),

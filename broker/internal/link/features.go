@@ -22,12 +22,14 @@ const (
 	ConsumerEviction
 	// Standby is shipments and their acknowledgements.
 	Standby
+	// Ages is ResumedConnection.Age and ResumedConsumer.Silence.
+	Ages
 
 	AllFeatures Features = 1<<iota - 1
 )
 
 // featureNames is what the features are called between instances, in the order of their bits.
-var featureNames = []string{"format-2", "rejoins", "crash-horizon", "consumer-eviction", "standby"}
+var featureNames = []string{"format-2", "rejoins", "crash-horizon", "consumer-eviction", "standby", "ages"}
 
 // Has reports whether the set includes all of another.
 func (f Features) Has(other Features) bool { return f&other == other }

@@ -42,7 +42,8 @@ type Resume struct {
 // ResumedConnection is a connection with what it has.
 type ResumedConnection struct {
 	Connect   *Connect
-	Unflushed int // bytes of deliveries not yet written to the client
+	Age       time.Duration // 0 if its instance does not say
+	Unflushed int           // bytes of deliveries not yet written to the client
 	Temporary []segment.Destination
 	Producers []*Announce
 	Consumers []ResumedConsumer
@@ -51,8 +52,9 @@ type ResumedConnection struct {
 // ResumedConsumer is a consumer with what it has.
 type ResumedConsumer struct {
 	Subscribe *Subscribe
-	Charged   int   // how much of its prefetch is used up
-	Unsettled []Ref // for a browser, only that of its last delivery
+	Charged   int           // how much of its prefetch is used up
+	Unsettled []Ref         // for a browser, only that of its last delivery
+	Silence   time.Duration // for how long it has had messages and settled none
 	Groups    []Group
 	Active    bool // it has had messages, so if it is exclusive the queue is its own
 	Stopped   bool // it takes no more, and only keeps what an open transaction has consumed

@@ -178,6 +178,9 @@ func (c *coder) resumedConnection(r *ResumedConnection) {
 	list(c, &r.Temporary, (*coder).destination)
 	list(c, &r.Producers, func(c *coder, p **Announce) { c.command(filled(c, p)) })
 	list(c, &r.Consumers, (*coder).resumedConsumer)
+	if c.agreed.Has(Ages) {
+		signed(c, &r.Age)
+	}
 }
 
 func (c *coder) resumedConsumer(r *ResumedConsumer) {
@@ -188,5 +191,7 @@ func (c *coder) resumedConsumer(r *ResumedConsumer) {
 		unsigned(c, &g.Holder)
 		c.text(&g.ID)
 	})
-	c.flags(&r.Active, &r.Stopped)
+	if c.flags(&r.Active, &r.Stopped); c.agreed.Has(Ages) {
+		signed(c, &r.Silence)
+	}
 }

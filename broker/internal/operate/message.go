@@ -44,6 +44,8 @@ type Message struct {
 	Size          int    `json:"size"`
 	Truncated     bool   `json:"truncated,omitempty"`
 
+	// Entry tells this copy from all others in its holder, as an id may not.
+	Entry      uint64    `json:"entry,omitempty,string"`
 	TraceID    string    `json:"traceId,omitempty"`
 	Deliveries uint32    `json:"deliveries,omitempty"`
 	HeldBy     string    `json:"heldBy,omitempty"`

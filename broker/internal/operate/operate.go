@@ -36,6 +36,9 @@ const (
 // Request is a question or an order. Each Op reads the fields that concern it.
 type Request struct {
 	Op Op
+	Of Op `json:",omitempty"` // what is rehearsed
+	// Fresh has the answer wait a moment for the store, which knows the sizes and some of the ages.
+	Fresh bool `json:",omitempty"`
 
 	// Messages are those of the schedule, else of the durable subscription, else of the destination.
 	Schedule               bool
@@ -47,6 +50,9 @@ type Request struct {
 	// A step looks at the numbers above After, up to Through. An order without
 	// Through only asks for it, so that no step touches what came later.
 	After, Through uint64
+
+	// Connections are named by these, by ID and by ClientID.
+	Login, Protocol, Instance string `json:",omitempty"`
 
 	Search, Kind, Sort string
 	Offset, Limit      int
@@ -93,6 +99,8 @@ type Consumer struct {
 	Instance     string              `json:"instance"`
 	Protocol     string              `json:"protocol"`
 	Remote       string              `json:"remote,omitempty"`
+	Connection   string              `json:"connection"`
+	Held         float64             `json:"heldSeconds,omitempty"`
 	Prefetch     int                 `json:"prefetch"`
 	InFlight     int                 `json:"inFlight"`
 	Priority     int                 `json:"priority,omitempty"`
@@ -113,6 +121,9 @@ type Subscription struct {
 	Waiting      int                 `json:"waiting,omitempty"`
 	InFlight     int                 `json:"inFlight,omitempty"`
 	StoredBytes  int64               `json:"storedBytes,omitempty"`
+	OldestAge    float64             `json:"oldestAgeSeconds,omitempty"`
+	Held         float64             `json:"heldSeconds,omitempty"`
+	Dropped      Drops               `json:"dropped,omitzero"`
 }
 
 // Holdings says what keeps the bucket's bytes.
@@ -179,9 +190,10 @@ type Diagnosis struct {
 
 // Reason is one cause of waiting.
 type Reason struct {
-	Code     string `json:"code"`
-	Text     string `json:"text"`
-	Consumer string `json:"consumer,omitempty"`
+	Code       string `json:"code"`
+	Text       string `json:"text"`
+	Consumer   string `json:"consumer,omitempty"`
+	Connection string `json:"connection,omitempty"`
 }
 
 // Line is one line of an export. A message with a subscription is of that subscription's backlog.

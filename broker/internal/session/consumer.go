@@ -46,6 +46,7 @@ type Consumer struct {
 
 	unsettled unsettled
 	openAck   *link.Ack // its latest, which more acknowledgements may be able to join
+	busySince time.Time // when it last settled a message, or got one while it had none
 	seen      Tag       // the last delivery that may have reached the application
 	enlisted  Tag       // the last that a transaction has acknowledged
 	// The prefetch window holds the unsettled messages less the extension,
@@ -122,6 +123,9 @@ func (c *Consumer) receive(d *link.Delivery) {
 	c.allowance.receive(d)
 	o := Output{Consumer: c, Tag: Tag(d.Number), Ref: d.Ref, Message: d.Message, Destination: d.Destination, Deliveries: d.Deliveries, GroupFirst: d.GroupFirst}
 	if d.Message != nil {
+		if c.unsettled.Len() == 0 {
+			c.busySince = s.hub.heard
+		}
 		s.hub.lastTag++
 		o.Tag = s.hub.lastTag
 		c.unsettled.Add(uint64(o.Tag), delivery{tag: o.Tag, ref: d.Ref, id: d.Message.ID, repeat: d.Deliveries > 0})

@@ -65,6 +65,7 @@ type Hub struct {
 	unlink     context.CancelFunc
 	epoch      uint64
 	handedOver bool
+	heard      time.Time // when the latest events came
 
 	lastSeq        uint64
 	transmitted    uint64                // the last command that a link has been given
@@ -221,6 +222,7 @@ func (h *Hub) flush() {
 
 func (h *Hub) receive(events link.Events) {
 	defer events.Recycle()
+	h.heard = time.Now()
 	for _, result := range events.Results {
 		h.finish(result)
 	}
@@ -253,6 +255,7 @@ func (h *Hub) finish(result link.Result) {
 	}
 	h.unconfirmed -= int64(r.bytes)
 	r.session.charge(r, -1)
+	h.noteSettled(r.command)
 	if result.Err != nil {
 		h.post(&link.Forget{Failed: result.Seq})
 	}

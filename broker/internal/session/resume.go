@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/segment"
@@ -108,7 +109,7 @@ func (h *Hub) resume() link.Commands {
 
 func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnection {
 	connect := *s.connect
-	r := link.ResumedConnection{Connect: &connect, Unflushed: s.unflushed}
+	r := link.ResumedConnection{Connect: &connect, Age: max(1, time.Since(s.opened)), Unflushed: s.unflushed}
 	if s.closed {
 		// Its names may already be in other hands; it only has sends to finish.
 		connect.ID, connect.ClientID = "", ""
@@ -131,6 +132,9 @@ func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnec
 			Active:    c.active,
 			Stopped:   c.closed || c.browsedAll,
 		}
+		if len(acknowledged[id]) == 0 && c.unsettled.Len() > 0 {
+			resumed.Silence = time.Since(c.busySince)
+		}
 		for _, d := range c.unsettled.All() {
 			resumed.Unsettled = append(resumed.Unsettled, d.ref)
 		}
@@ -140,6 +144,23 @@ func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnec
 		r.Consumers = append(r.Consumers, resumed)
 	}
 	return r
+}
+
+// noteSettled keeps what the next owner needs to say for how long a consumer has sat on its messages.
+func (h *Hub) noteSettled(command link.Command) {
+	note := func(s *link.Settlement) {
+		if c := h.consumers[s.Consumer]; c != nil {
+			c.busySince = h.heard
+		}
+	}
+	switch command := command.(type) {
+	case *link.Ack:
+		note(&command.Settlement)
+	case *link.Commit:
+		for i := range command.Settlements {
+			note(&command.Settlements[i])
+		}
+	}
 }
 
 // unnumbered repeats what the consumer has asked for without a confirmation.

@@ -24,7 +24,8 @@ type Session struct {
 	hub          *Hub
 	id           uint64
 	connect      *link.Connect // nil before the login
-	admitted     bool          // the shard has confirmed connect
+	opened       time.Time
+	admitted     bool // the shard has confirmed connect
 	closed       bool
 	recollection []byte // the answer to connect, until it is asked for
 	ended        bool   // no more outputs will come
@@ -59,7 +60,7 @@ func (h *Hub) Open() *Session {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	s := &Session{
-		hub: h, id: h.newID(),
+		hub: h, id: h.newID(), opened: time.Now(),
 		consumers:    map[uint64]*Consumer{},
 		producers:    map[string]*link.Announce{},
 		temporary:    map[segment.Destination]bool{},

@@ -27,6 +27,9 @@ type attachment struct {
 	turn     uint64 // when it joined or was last served; 0 if it only keeps flights
 	groups   int    // how many it owns
 	flights  flights
+	// watched is the flight that the consumer is taken to be working on.
+	watched      uint64
+	watchedSince time.Time
 	// Invariant: no waiting message below a lane's position is for this
 	// consumer, so each is judged once however deep the backlog. Whatever could
 	// change a verdict rewinds the position.

@@ -9,7 +9,7 @@ import (
 // eligible returns the consumers that may be given messages.
 func (h *holder) eligible() []*attachment {
 	switch {
-	case !h.started:
+	case !h.started || h.isPaused():
 		return nil
 	case h.exclusive != nil:
 		return []*attachment{h.exclusive}

@@ -63,6 +63,8 @@ func (cu *cleanUp) dropOrphansLater() {
 				cu.subscriptions.drop(h)
 			} else if d := h.destination; d != nil && d.name.Kind.IsTemporary() && d.owner == nil {
 				cu.destinations.remove(d)
+			} else if h.Kind == state.Durable && h.OfflineSince != h.loggedOffline {
+				cu.subscriptions.logPresence(h) // its client went with the last owner
 			}
 		}
 	})

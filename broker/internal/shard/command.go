@@ -19,6 +19,7 @@ type interpreter struct {
 	ledger        *ledger.Ledger
 	notes         *deviceNotes
 	operator      *operator
+	roster        *roster
 	settler       *settler
 	subscriptions *subscriptions
 }
@@ -62,8 +63,10 @@ func (ip *interpreter) run(c call, command link.Command) {
 	}
 	switch command := command.(type) {
 	case *link.Send:
+		ip.roster.countSent(conn, ip.now, command.Message)
 		ip.flow.admit(c, command.Producer, command)
 	case *link.Commit:
+		ip.roster.countSent(conn, ip.now, command.Messages...)
 		ip.flow.admit(c, command.Producer, command)
 	case *link.Ack:
 		ip.settler.acknowledge(c, command)

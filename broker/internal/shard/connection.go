@@ -2,6 +2,7 @@ package shard
 
 import (
 	"strings"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -16,6 +17,7 @@ type connection struct {
 	consumers map[uint64]*consumer
 	producers map[string]*link.Announce
 	temporary map[string]*destination // by kind and name
+	since     time.Time               // zero if an instance of an older release has brought it from the last owner
 	closed    bool
 	actor     string // as the history names it, once it has
 
@@ -23,6 +25,9 @@ type connection struct {
 	delivered int64       // bytes in all
 	narrow    bool        // its window is narrowWindow
 	throttled []*consumer // that wait for unflushed to fall
+
+	sending    *sending // nil until it sends
+	deliveries meter
 
 	held    map[uint64]*heldProducer
 	leaving *call // a Disconnect that waits for the held sends

@@ -67,6 +67,7 @@ func (cn *connections) connect(conn *connection) *link.Error {
 	if former != nil {
 		cn.replace(former, conn)
 	}
+	conn.since = cn.now
 	cn.register(conn)
 	cn.advisor.connection(conn, false)
 	return nil

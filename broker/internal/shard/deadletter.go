@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
+	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/cursors"
@@ -34,6 +35,10 @@ const (
 	modeProperty       = "originalDeliveryMode"
 	delayProperty      = "redeliveryDelay"
 )
+
+func withoutSubscription(p segment.Properties) segment.Properties {
+	return p.Without(operate.ClientIDProperty).Without(operate.SubscriptionProperty)
+}
 
 func longValue(n int64) segment.Value { return segment.Value{Type: segment.Long, Number: n} }
 
@@ -91,7 +96,9 @@ func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause 
 		dl.discard(h, m, cause)
 		return cause
 	}
-	if h.Kind != state.Destination && !dl.letters.isFirst(number, m.ID, letterRoute{from, to}) {
+	// A letter is one subscription's own if that has rejected the message, or has a dead letter queue to itself.
+	own := h.Kind == state.Durable && (!expired || to != rule.Target(from, "", ""))
+	if h.Kind != state.Destination && !own && !dl.letters.isFirst(number, m.ID, letterRoute{from, to}) {
 		return cause
 	}
 	dl.directory.countersFor(h, m).DeadLettered++
@@ -99,7 +106,11 @@ func (dl *deadLetters) send(h *holder, number uint64, m *segment.Message, cause 
 		dl.trace(telemetry.DeadLetter, m, from, time.Time{}, telemetry.ReasonKey.String(cause), telemetry.TargetKey.String(to.String()))
 	}
 	dl.advisor.message("MessageDLQd", h, m)
-	dl.router.publish(dl.asDeadLetter(m, from, to, cause, rule), 0)
+	dead := dl.asDeadLetter(m, from, to, cause, rule)
+	if own {
+		dead.Properties = dead.Properties.With(operate.ClientIDProperty, segment.StringValue(h.ClientID)).With(operate.SubscriptionProperty, segment.StringValue(h.Name))
+	}
+	dl.router.publish(dead, 0)
 	return cause
 }
 
@@ -109,9 +120,9 @@ func isDeadLetter(m *segment.Message) bool {
 }
 
 func (dl *deadLetters) asDeadLetter(m *segment.Message, from, to segment.Destination, cause string, rule config.DeadLetters) *segment.Message {
-	dead := *m
+	dead := *dl.arrivingAgain(m)
 	dead.Destination, dead.Original, dead.Expiration, dead.Persistent = to, from, 0, true
-	dead.Properties = m.Properties.With(causeProperty, segment.StringValue(cause)).With(expirationProperty, longValue(m.Expiration))
+	dead.Properties = withoutSubscription(dead.Properties).With(causeProperty, segment.StringValue(cause)).With(expirationProperty, longValue(m.Expiration))
 	if !m.Persistent {
 		dead.Properties = dead.Properties.With(modeProperty, segment.StringValue("NON_PERSISTENT"))
 	}

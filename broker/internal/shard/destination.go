@@ -86,7 +86,7 @@ func (d *destination) hasOwnConsumers() bool {
 }
 
 func (d *destination) isIdle() bool {
-	return d.holder.depth() == 0 && d.holder.arrivingBytes == 0 && d.producers == 0 && !d.name.Kind.IsTemporary() &&
+	return d.holder.depth() == 0 && !d.holder.isPaused() && d.holder.arrivingBytes == 0 && d.producers == 0 && !d.name.Kind.IsTemporary() &&
 		!d.hasOwnConsumers() && !slices.ContainsFunc(d.subscribers.Members(), func(h *holder) bool { return !h.wide })
 }
 

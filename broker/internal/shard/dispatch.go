@@ -199,7 +199,10 @@ func (dp *dispatcher) stall(h *holder, slot cursors.Slot, takers []*attachment, 
 func (dp *dispatcher) deliver(a *attachment, slot cursors.Slot) {
 	h, m := a.holder, slot.Item.Message
 	h.cursor.Take(slot.Number)
-	a.flights.Add(slot.Number, slot)
+	if a.flights.Add(slot.Number, slot); a.flights.Len() == 1 {
+		a.watched, a.watchedSince = slot.Number, dp.now
+	}
+	a.consumer.conn.deliveries.add(dp.now, 1)
 	h.inFlight++
 	h.lastTurn++
 	a.turn, h.oldest = h.lastTurn, max(h.oldest, slot.Item.Since.UnixMilli())

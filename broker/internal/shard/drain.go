@@ -28,7 +28,7 @@ func (co *consumers) drain(c *consumer, serial uint64) {
 func (c *consumer) hasToJudge(last uint64) bool {
 	for _, a := range c.attachments {
 		h := a.holder
-		if a.turn == 0 || !h.started || h.exclusive != nil && h.exclusive != a {
+		if a.turn == 0 || !h.started || h.isPaused() || h.exclusive != nil && h.exclusive != a {
 			continue
 		}
 		for lane := range uint8(h.cursor.Lanes()) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
@@ -18,13 +19,9 @@ type gauges struct {
 	holdings  *holdings
 	memory    *memory
 	notes     *deviceNotes
-	pager     *pager
 	retained  *retainedIndex
 	roster    *roster
 }
-
-// maxAgeReads bounds the reads that figures cause.
-const maxAgeReads = 16
 
 // Counters is what has happened at a destination since this owner took over.
 type Counters struct {
@@ -111,6 +108,9 @@ type Figures struct {
 	Blocks    map[Limit]uint64 `json:"blocks"`
 
 	Destinations []DestinationFigures `json:"destinations"`
+	// Patterns stands for the durable subscriptions with a wildcard or a list, whose messages are no one topic's.
+	Patterns      []DestinationFigures   `json:"patterns"`
+	Subscriptions []operate.Subscription `json:"subscriptions"`
 }
 
 // DestinationFigures describes one destination. A topic's messages are those that its subscriptions keep.
@@ -119,6 +119,8 @@ type DestinationFigures struct {
 	Waiting     int                 `json:"waiting"`
 	InFlight    int                 `json:"inFlight"`
 	OldestAge   float64             `json:"oldestAgeSeconds"`
+	Held        float64             `json:"heldSeconds,omitempty"`
+	Paused      bool                `json:"paused,omitempty"`
 	Consumers   int                 `json:"consumers"`
 	Producers   int                 `json:"producers"`
 	MemoryBytes int64               `json:"memoryBytes"`
@@ -138,45 +140,69 @@ func (gs *gauges) figures() Figures {
 	if h := gs.directory.schedule; h != nil {
 		f.Scheduled = h.depth()
 	}
-	blocked := gs.flow.blockedProducers()
+	blocked, patterns := gs.flow.blockedProducers(), map[segment.Destination]int{}
 	for _, h := range inOrder(gs.holdings.byID) {
 		if d := h.destination; d != nil {
-			gs.checkOldest(d)
 			figures := gs.destinationFigures(d)
 			figures.Blocked = blocked[d.name]
 			f.Destinations = append(f.Destinations, figures)
+		}
+		if h.Kind != state.Durable {
+			continue
+		}
+		if f.Subscriptions = append(f.Subscriptions, gs.subscriptionFigures(h)); h.wide {
+			at, known := patterns[h.Destination]
+			if !known {
+				at, patterns[h.Destination] = len(f.Patterns), len(f.Patterns)
+				f.Patterns = append(f.Patterns, DestinationFigures{Destination: h.Destination, StoredBytes: gs.usage.TopicBytes[h.Destination]})
+			}
+			f.Patterns[at].include(h, gs.now)
+			f.Patterns[at].Consumers += len(h.consumers.Members())
 		}
 	}
 	return f
 }
 
 func (gs *gauges) destinationFigures(d *destination) DestinationFigures {
-	f := DestinationFigures{Destination: d.name, Consumers: d.consumerCount(), Producers: d.producers, Counters: d.counters}
-	for _, h := range append([]*holder{d.holder}, d.subscribers.Members()...) {
-		if h.wide || h.isTopic() {
-			continue // its messages are of many topics, or wait for nobody
+	f := DestinationFigures{Destination: d.name, Consumers: d.consumerCount(), Producers: d.producers, Paused: d.holder.isPaused(), Counters: d.counters}
+	if d.name.Kind.IsQueue() {
+		f.StoredBytes = gs.storedBytes(d.holder)
+		f.include(d.holder, gs.now)
+		return f
+	}
+	for _, h := range d.subscribers.Members() {
+		if !h.wide { // or its messages are of many topics
+			f.include(h, gs.now)
 		}
-		f.Waiting += h.cursor.Len()
-		f.InFlight += h.inFlight
-		f.MemoryBytes += h.cursor.Bytes()
-		f.StoredBytes += gs.usage.HolderBytes[h.Holder]
-		f.OldestAge = max(f.OldestAge, gs.oldestAge(h).Seconds())
+	}
+	if f.Waiting+f.InFlight > 0 {
+		f.StoredBytes = gs.usage.TopicBytes[d.name]
 	}
 	return f
 }
 
-// oldestAge returns how long the first waiting message has waited. For one
-// that is only in the store, it goes by the last that was seen or by learnOldest.
-func (gs *gauges) oldestAge(h *holder) time.Duration {
-	var age time.Duration
-	for lane := range uint8(min(h.cursor.Lanes(), state.Lanes)) {
-		if slot, ok := h.cursor.Next(lane, 0); ok && slot.Item != nil {
-			age = max(age, gs.now.Sub(slot.Item.Since))
-		} else if ok {
-			age = max(age, gs.now.Sub(time.UnixMilli(h.oldest)))
-		}
+func (f *DestinationFigures) include(h *holder, now time.Time) {
+	f.Waiting, f.InFlight, f.MemoryBytes = f.Waiting+h.cursor.Len(), f.InFlight+h.inFlight, f.MemoryBytes+h.cursor.Bytes()
+	f.OldestAge, f.Held = max(f.OldestAge, h.oldestAge(now).Seconds()), max(f.Held, h.heldFor(now).Seconds())
+}
+
+// storedBytes goes ahead of the journal, which hears of acknowledgements late, for a holder that is empty.
+func (gs *gauges) storedBytes(h *holder) int64 {
+	if h.depth() == 0 {
+		return 0
 	}
-	return age
+	return gs.usage.HolderBytes[h.Holder]
+}
+
+func (gs *gauges) subscriptionFigures(h *holder) operate.Subscription {
+	s := describeSubscription(h)
+	s.Selector, s.Active, s.Dropped = asTyped(h.Selector), h.consumer() != nil, h.drops
+	s.Waiting, s.InFlight, s.StoredBytes = h.cursor.Len(), h.inFlight, gs.storedBytes(h)
+	s.OldestAge, s.Held = h.oldestAge(gs.now).Seconds(), h.heldFor(gs.now).Seconds()
+	if !s.Active && h.OfflineSince > 0 {
+		s.OfflineSince = time.UnixMilli(h.OfflineSince).UTC()
+	}
+	return s
 }
 
 // Add adds another's counts.
@@ -188,35 +214,4 @@ func (c *Counters) Add(other Counters) {
 	c.Evicted += other.Evicted
 	c.DeadLettered += other.DeadLettered
 	c.Discarded += other.Discarded
-}
-
-func (gs *gauges) checkOldest(d *destination) {
-	gs.learnOldest(d.holder)
-	for _, h := range d.subscribers.Members() {
-		gs.learnOldest(h)
-	}
-}
-
-// learnOldest reads the header of a first message that is only in the store,
-// once, so that the next figures have its true age.
-func (gs *gauges) learnOldest(h *holder) {
-	if h.cursor.ColdLen() == 0 || len(gs.pager.reads) >= maxAgeReads || gs.trouble != nil || gs.handingOver {
-		return
-	}
-	numbers := span{holder: h, through: gs.holdings.lastNumber}.first(1)
-	head, _ := h.cursor.Get(numbers.Minimum())
-	if head.Item != nil || head.Number == h.oldestRead {
-		return
-	}
-	h.oldestRead = head.Number
-	var sent int64
-	note := func(m *segment.Message) bool {
-		sent = m.Timestamp
-		return false
-	}
-	gs.pager.read(state.Read{Numbers: numbers, MaxBytes: leastSize, Filter: note}, func(state.Page) {
-		if _, waits := h.cursor.Get(head.Number); waits && sent > 0 {
-			h.oldest = min(sent, gs.now.UnixMilli())
-		}
-	})
 }

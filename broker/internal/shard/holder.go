@@ -19,16 +19,16 @@ import (
 // Numbers enter the cursor in ascending order, so none lands behind a consumer.
 type holder struct {
 	state.Declare
-	dropped    bool
-	storeless  bool // it ends with a connection, or the broker is configured not to be persistent
-	policy     *config.Policy
-	pinned     bool // a vm cursor: producers wait rather than messages leave memory
-	cursor     *cursors.Cursor
-	inFlight   int
-	counts     state.Counts // earlier deliveries
-	marking    marking
-	oldest     int64  // about the timestamp of the first waiting message
-	oldestRead uint64 // the message whose header was last read for that
+	dropped   bool
+	storeless bool // it ends with a connection, or the broker is configured not to be persistent
+	policy    *config.Policy
+	pinned    bool // a vm cursor: producers wait rather than messages leave memory
+	cursor    *cursors.Cursor
+	inFlight  int
+	counts    state.Counts // earlier deliveries
+	marking   marking
+	oldest    int64 // about the timestamp of the first waiting message
+	firstAge  firstAge
 
 	// What is on its way in: the ticket that the latest arrival waits for, and how much all are.
 	arriving      uint64

@@ -34,6 +34,7 @@ func (hs *holdings) create(declare state.Declare) *holder {
 
 func (hs *holdings) add(declare state.Declare) *holder {
 	h := &holder{Declare: declare, cursor: cursors.New(&hs.memory.Memory)}
+	h.loggedOffline = h.OfflineSince
 	hs.byID[h.Holder] = h
 	hs.configure(h)
 	return h
@@ -82,6 +83,7 @@ func (hs *holdings) end(h *holder, slot cursors.Slot, headers *segment.Message, 
 		return
 	}
 	h.counts.Set(slot.Number, 0)
+	h.countDrop(f.kind)
 	if slot.Stored {
 		hs.dropHeaders(h, slot.Number)
 		h.marking.singles.forget(slot.Number)

@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 )
@@ -10,6 +12,12 @@ type roster struct {
 	instances   map[string]*instance
 	connections map[string]*connection
 	clientIDs   map[string]*connection
+	senders     *simplelru.LRU[string, *connection] // that stand for HTTP requests
+}
+
+func newRoster() *roster {
+	senders, _ := simplelru.NewLRU[string, *connection](maxSenders, nil) // the size is valid
+	return &roster{instances: map[string]*instance{}, connections: map[string]*connection{}, clientIDs: map[string]*connection{}, senders: senders}
 }
 
 // instance is a broker process, as the shard knows it through its link.

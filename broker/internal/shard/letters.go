@@ -10,7 +10,8 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// letters knows which messages of topics have become dead letters. Each subscriber has the same message, and one letter says it all.
+// letters knows which messages of topics have become dead letters by expiry or eviction. Each subscriber has the same
+// message, and one letter says it all.
 type letters struct {
 	holdings *holdings
 	pager    *pager

@@ -22,6 +22,8 @@ type operator struct {
 	listings  *listings
 	replayer  *replayer
 	stepper   *stepper
+	surveyor  *surveyor
+	usher     *usher
 }
 
 // operation is an operator's request, with what its user may see and change.
@@ -29,6 +31,7 @@ type operation struct {
 	call
 	operate.Request
 	operate.Access
+	rehearsal bool // it changes nothing
 }
 
 func (op *operator) operate(c call, request []byte) {
@@ -41,7 +44,16 @@ func (op *operator) operate(c call, request []byte) {
 		op.calls.finishDurably(c)
 		return
 	}
+	if o.Fresh {
+		op.surveyor.before(o, func() { op.serve(o) })
+	} else {
+		op.serve(o)
+	}
+}
+
+func (op *operator) serve(o *operation) {
 	var err *link.Error
+	c := o.call
 	switch o.Op {
 	case operate.Totals:
 		op.calls.reply(c, op.listings.totals(o))
@@ -71,6 +83,14 @@ func (op *operator) operate(c call, request []byte) {
 		op.calls.reply(c, op.replayer.locate(o))
 	case operate.Replay:
 		err = op.replayer.replay(o)
+	case operate.Connections:
+		op.calls.reply(c, op.usher.list(o))
+	case operate.Kick:
+		err = op.usher.kick(o)
+	case operate.Pause, operate.Resume:
+		err = op.editor.pauseOrResume(o)
+	case operate.Rehearse:
+		err = op.rehearse(o)
 	case operate.Import:
 		op.calls.finish(c, op.importer.importLines(o))
 	case operate.Unsubscribe:

@@ -13,6 +13,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
+	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -33,19 +34,25 @@ type editor struct {
 }
 
 func (ed *editor) deleteSubscription(o *operation) *link.Error {
+	h, err := ed.idleSubscription(o)
+	if err == nil {
+		ed.subscriptions.drop(h)
+	}
+	return err
+}
+
+func (ed *editor) idleSubscription(o *operation) (*holder, *link.Error) {
 	if o.ClientID == "" || o.Subscription == "" {
-		return link.Errorf(link.Invalid, "name the subscription and its client id")
+		return nil, link.Errorf(link.Invalid, "name the subscription and its client id")
 	}
 	h, err := ed.directory.source(o, auth.Admin)
-	if err != nil {
-		return err
+	if err == nil && h.consumer() != nil {
+		err = link.Errorf(link.ClientIDInUse, "durable subscription %q of client %q is in use", h.Name, h.ClientID)
 	}
-	if h.consumer() != nil {
-		return link.Errorf(link.ClientIDInUse, "durable subscription %q of client %q is in use", h.Name, h.ClientID)
-	}
-	ed.subscriptions.drop(h)
-	return nil
+	return h, err
 }
+
+const countMayBeLow = "the owner changed meanwhile, so the count may be too low"
 
 // purgeCount is how many messages one step of a purge ends, if it need not read them.
 const purgeCount = 16 << 10
@@ -71,12 +78,14 @@ func (ed *editor) changeStep(o *operation) *link.Error {
 	switch {
 	case h == nil:
 		ed.calls.reply(o.call, operate.Step{})
+	case o.rehearsal && o.Op != operate.Retry && v.takesAll():
+		ed.countAll(o, sp)
 	case o.Through == 0:
 		sp.through = ed.holdings.lastNumber
 		ed.stepper.endStep(o, operate.Step{}, sp)
-	case o.Repeated:
+	case o.Repeated && !o.rehearsal:
 		ed.ledger.WaitForAll(o.conn.caller) // the original may not have committed
-		ed.stepper.endStep(o, operate.Step{Changed: operate.Changed{Reason: "the owner changed meanwhile, so the count may be too low"}}, sp)
+		ed.stepper.endStep(o, operate.Step{Changed: operate.Changed{Reason: countMayBeLow}}, sp)
 	case o.Op == operate.Purge && v.takesAll():
 		var step operate.Step
 		for number := range roaring64.Values(sp.first(purgeCount)) {
@@ -104,6 +113,9 @@ func (ed *editor) checkMove(o *operation, from *holder) *link.Error {
 	if from == nil || from.Kind == state.Destination && o.To == from.Destination {
 		return link.Errorf(link.Invalid, "the messages are in %s already", o.To)
 	}
+	if o.rehearsal {
+		return o.need(o.To, auth.Write)
+	}
 	return ed.destinations.openForSending(o.conn, o.To)
 }
 
@@ -116,6 +128,8 @@ func (ed *editor) changeEntries(o *operation, entries []segment.Entry, rest *spa
 		}
 		var err *link.Error
 		switch {
+		case o.rehearsal:
+			err = ed.wouldRefuse(o, forwarded(e.Message, h.source(e.Message)))
 		case o.Op != operate.Purge:
 			err = ed.move(o, h, e)
 		case o.Schedule && !o.Has(auth.Admin, e.Message.Destination):
@@ -142,7 +156,7 @@ func (ed *editor) changeEntries(o *operation, entries []segment.Entry, rest *spa
 func (ed *editor) move(o *operation, h *holder, e segment.Entry) *link.Error {
 	defer ed.router.plan.reset()
 	from, done := h.source(e.Message), "moved"
-	m := forwarded(e.Message, from)
+	m := ed.arrivingAgain(forwarded(e.Message, from))
 	if o.Op == operate.Move {
 		m = forwarded(m, o.To)
 		ed.router.planRoute(m)
@@ -176,8 +190,9 @@ func (ed *editor) move(o *operation, h *holder, e segment.Entry) *link.Error {
 
 // planRetry sends a dead letter straight to where it died. Routing it again would repeat the copies that lived.
 func (ed *editor) planRetry(conn *connection, dead *segment.Message) (*segment.Message, *link.Error) {
-	if _, ok := dead.Properties.Get(causeProperty); !ok || checkSingle(dead.Original) != nil {
-		return nil, link.Errorf(link.Invalid, "message %s is not a dead letter", dead.ID)
+	rejecter, err := ed.rejecter(dead)
+	if err != nil {
+		return nil, err
 	}
 	if err := ed.destinations.openForSending(conn, dead.Original); err != nil {
 		return nil, err
@@ -188,10 +203,32 @@ func (ed *editor) planRetry(conn *connection, dead *segment.Message) (*segment.M
 	}
 	m := *dead
 	m.Destination, m.Original, m.Expiration = dead.Original, segment.Destination{}, 0
-	m.Properties = dead.Properties.Without(causeProperty).Without(expirationProperty).Without(modeProperty)
+	m.Properties = withoutSubscription(dead.Properties).Without(causeProperty).Without(expirationProperty).Without(modeProperty)
 	p := planned{message: &m, first: len(ed.router.plan.stops)}
-	ed.router.planStops(&p, d)
+	if rejecter != nil {
+		ed.router.plan.stops = append(ed.router.plan.stops, stop{d, rejecter})
+	} else {
+		ed.router.planStops(&p, d)
+	}
 	p.end = len(ed.router.plan.stops)
 	ed.router.plan.messages = append(ed.router.plan.messages, p)
 	return &m, nil
+}
+
+// rejecter returns the durable subscription that a dead letter is of, or nil if it is of its whole destination.
+func (ed *editor) rejecter(dead *segment.Message) (*holder, *link.Error) {
+	if _, ok := dead.Properties.Get(causeProperty); !ok || checkSingle(dead.Original) != nil {
+		return nil, link.Errorf(link.Invalid, "message %s is not a dead letter", dead.ID)
+	}
+	name, named := dead.Properties.Get(operate.SubscriptionProperty)
+	if !named || dead.Original.Kind.IsQueue() {
+		return nil, nil
+	}
+	clientID, _ := dead.Properties.Get(operate.ClientIDProperty)
+	h := ed.directory.durables[durableKey{clientID.Text, name.Text}]
+	if h == nil || !slices.ContainsFunc(h.Destination.Parts(), func(part segment.Destination) bool { return dispatch.Matches(part, dead.Original) }) {
+		return nil, link.Errorf(link.Invalid, "durable subscription %.200q of client %.200q no longer takes %s; move sends message %s to all its subscribers",
+			name.Text, clientID.Text, dead.Original, dead.ID)
+	}
+	return h, nil
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/operate"
@@ -141,7 +140,6 @@ func (li *listings) destinations(o *operation) operate.Page[DestinationFigures] 
 	return pageOf(o, all, func(a, b ranked) int {
 		return cmp.Or(cmp.Compare(b.rank, a.rank), compareDestinations(a.name, b.name))
 	}, func(d ranked) DestinationFigures {
-		li.gauges.checkOldest(d.destination)
 		f := li.gauges.destinationFigures(d.destination)
 		f.Blocked = blocked[d.name]
 		return f
@@ -179,31 +177,41 @@ func (li *listings) consumers(o *operation) operate.Page[operate.Consumer] {
 			ClientID: c.conn.ClientID, User: c.conn.User, Instance: c.conn.instance.name, Protocol: c.conn.Protocol, Remote: c.conn.Remote,
 			Prefetch: c.prefetch, Priority: c.Priority, Exclusive: c.Exclusive, Browser: c.Browser,
 		}
-		for _, a := range c.attachments {
-			listed.InFlight += a.flights.Len()
-		}
+		count, longest := c.holding(li.now)
+		listed.Connection, listed.InFlight, listed.Held = c.conn.ID, count, longest.Seconds()
 		return listed
 	})
 }
 
 func (li *listings) subscriptions(o *operation) operate.Page[operate.Subscription] {
-	var all []*holder
+	type ranked struct {
+		*holder
+		rank float64
+	}
+	var all []ranked
+	search := strings.ToLower(o.Search)
 	for _, h := range li.directory.durables {
-		if o.concerns(h.Destination) && o.sees(h) {
-			all = append(all, h)
+		named := (o.ClientID == "" || o.ClientID == h.ClientID) && (o.Subscription == "" || o.Subscription == h.Name)
+		found := search == "" || strings.Contains(strings.ToLower(h.ClientID+"\n"+h.Name+"\n"+h.Destination.Name), search)
+		if named && found && o.concerns(h.Destination) && o.sees(h) {
+			all = append(all, ranked{h, li.rankSubscription(h, o.Sort)})
 		}
 	}
-	return pageOf(o, all, func(a, b *holder) int {
-		return cmp.Or(strings.Compare(a.ClientID, b.ClientID), strings.Compare(a.Name, b.Name))
-	}, func(h *holder) operate.Subscription {
-		listed := describeSubscription(h)
-		listed.Selector, listed.Active = asTyped(h.Selector), h.consumer() != nil
-		listed.Waiting, listed.InFlight, listed.StoredBytes = h.cursor.Len(), h.inFlight, li.usage.HolderBytes[h.Holder]
-		if !listed.Active && h.OfflineSince > 0 {
-			listed.OfflineSince = time.UnixMilli(h.OfflineSince).UTC()
-		}
-		return listed
-	})
+	return pageOf(o, all, func(a, b ranked) int {
+		return cmp.Or(cmp.Compare(b.rank, a.rank), strings.Compare(a.ClientID, b.ClientID), strings.Compare(a.Name, b.Name))
+	}, func(h ranked) operate.Subscription { return li.gauges.subscriptionFigures(h.holder) })
+}
+
+func (li *listings) rankSubscription(h *holder, by string) float64 {
+	switch by {
+	case "waiting":
+		return float64(h.cursor.Len())
+	case "age":
+		return h.oldestAge(li.now).Seconds()
+	case "stored":
+		return float64(li.gauges.storedBytes(h))
+	}
+	return 0
 }
 
 func describeSubscription(h *holder) operate.Subscription {
@@ -225,13 +233,12 @@ func (li *listings) largestHolders(o *operation) operate.Holdings {
 	return operate.Holdings{StoredBytes: li.usage.StoredBytes, Page: pageOf(o, all, func(a, b *holder) int {
 		return cmp.Or(cmp.Compare(bytes[b.Holder], bytes[a.Holder]), cmp.Compare(b.depth(), a.depth()), cmp.Compare(a.Holder, b.Holder))
 	}, func(h *holder) operate.Holding {
-		li.gauges.learnOldest(h)
 		kind := holderKinds[h.Kind]
 		if h.isTopic() {
 			kind = "retained"
 		}
 		return operate.Holding{Kind: kind, Destination: h.Destination, ClientID: h.ClientID, Name: h.Name,
-			Messages: h.depth(), StoredBytes: bytes[h.Holder], OldestAge: li.gauges.oldestAge(h).Seconds()}
+			Messages: h.depth(), StoredBytes: bytes[h.Holder], OldestAge: h.oldestAge(li.now).Seconds()}
 	})}
 }
 

@@ -99,7 +99,7 @@ func (sr *stepper) describeEntries(h *holder, entries []segment.Entry) []operate
 	var messages []operate.Message
 	for _, e := range entries {
 		m := operate.Describe(forwarded(e.Message, h.source(e.Message)))
-		m.Deliveries = h.counts.Get(e.Number)
+		m.Entry, m.Deliveries = e.Number, h.counts.Get(e.Number)
 		for _, a := range h.attachments() {
 			if a.flights.Get(e.Number) != nil {
 				m.HeldBy = a.consumer.ID

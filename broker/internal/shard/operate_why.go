@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
@@ -41,7 +42,7 @@ func (d *diagnosis) add(code string, c *consumer, format string, args ...any) {
 	if d.given[code]++; d.given[code] <= maxReasons {
 		reason := operate.Reason{Code: code, Text: fmt.Sprintf(format, args...)}
 		if c != nil {
-			reason.Consumer = c.ID
+			reason.Consumer, reason.Connection = c.ID, c.conn.ID
 		}
 		d.Reasons = append(d.Reasons, reason)
 	}
@@ -88,9 +89,6 @@ func (dg *diagnoser) diagnose(o *operation) *link.Error {
 		if err != nil {
 			why.add("damage", nil, "The first message cannot be read from the store (%v); see weirmq inspect.", err)
 		} else if len(head) > 0 {
-			if slot, _ := h.cursor.Get(head[0].Number); slot.Item == nil {
-				why.OldestAge = max(why.OldestAge, dg.now.Sub(dg.waitingSince(head[0].Message)).Seconds())
-			}
 			diagnoseMessages(why, h, head)
 		}
 		if len(why.Reasons) == 0 && h.reading {
@@ -125,7 +123,10 @@ func (dg *diagnoser) diagnoseHolder(why *diagnosis, h *holder) {
 			why.add("prepared", nil, "Prepared transaction %s keeps %s until its transaction manager decides.", b.holder.Name, counted(locked, "message"))
 		}
 	}
-	if h.cursor.Len() == 0 {
+	if h.isPaused() {
+		why.add("paused", nil, "The queue has been paused since %s; weirmq resume restarts dispatch.", time.UnixMilli(h.PausedSince).UTC().Format(time.RFC3339))
+	}
+	if dg.diagnoseFlights(why, h); h.cursor.Len() == 0 {
 		return
 	}
 	if h.damage != nil {
@@ -146,6 +147,23 @@ func (dg *diagnoser) diagnoseHolder(why *diagnosis, h *holder) {
 		if code, text := a.consumer.hindrance(); code != "" {
 			why.add(code, a.consumer, "Consumer %s takes no more: %s.", a.consumer.name(), text)
 		}
+	}
+}
+
+// noticeableHold is how long a consumer is at one message before that is worth naming among other reasons.
+const noticeableHold = time.Second
+
+// diagnoseFlights names the consumers that sit on messages, the longest first.
+func (dg *diagnoser) diagnoseFlights(why *diagnosis, h *holder) {
+	holding := slices.DeleteFunc(slices.Clone(h.attachments()), func(a *attachment) bool { return a.flights.Len() == 0 })
+	slices.SortStableFunc(holding, func(a, b *attachment) int { return a.watchedSince.Compare(b.watchedSince) })
+	for i, a := range holding {
+		held := a.heldFor(dg.now)
+		if held < noticeableHold && (i > 0 || h.cursor.Len() > 0) {
+			break
+		}
+		why.add("consumer-holds", a.consumer, "Consumer %s has %s, and has left the first unacknowledged for %v. Its connection is %s.",
+			a.consumer.name(), counted(a.flights.Len(), "message"), held.Round(time.Second/10), a.consumer.conn.ID)
 	}
 }
 

@@ -16,7 +16,7 @@ func (st *settler) release(c *consumer, settlement link.Settlement) {
 		var from *holder
 		var slots []cursors.Slot
 		for id := refs[0].Holder; len(refs) > 0 && refs[0].Holder == id; refs = refs[1:] {
-			if h, slot, ok := c.land(refs[0]); ok {
+			if h, slot, ok := c.land(refs[0], st.now); ok {
 				from, slots = h, append(slots, slot)
 			}
 		}

@@ -33,6 +33,9 @@ func (cn *connections) resume(in *instance, r link.ResumedConnection) {
 		return
 	}
 	conn.unflushed, conn.caller = r.Unflushed, cn.ledger.ResumeCaller(in.books)
+	if r.Age > 0 {
+		conn.since = cn.now.Add(-r.Age)
+	}
 	cn.register(conn)
 	for _, name := range r.Temporary {
 		cn.destinations.ownTemporary(conn, name)
@@ -76,6 +79,7 @@ func (co *consumers) resume(conn *connection, r link.ResumedConsumer) *link.Erro
 		}
 	}
 	for _, a := range c.attachments {
+		a.watch(co.now.Add(-r.Silence))
 		if r.Active && !c.stopped && a.isExclusive() && !a.holder.exclusive.outranks(a) {
 			a.holder.exclusive = a
 		}

@@ -201,7 +201,7 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) *obstacle {
 
 // asFired returns what consumers get of a scheduled message. Its time to live starts now.
 func (sc *schedule) asFired(m *segment.Message, t timetable) *segment.Message {
-	fired := *m
+	fired := *sc.arrivingAgain(m)
 	for _, name := range []string{scheduledDelay, scheduledPeriod, scheduledRepeat, scheduledCron} {
 		fired.Properties = fired.Properties.Without(name)
 	}

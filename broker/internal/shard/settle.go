@@ -55,7 +55,7 @@ func (st *settler) check(conn *connection, settlements []link.Settlement) (store
 }
 
 // land takes a message out of flight.
-func (c *consumer) land(ref link.Ref) (*holder, cursors.Slot, bool) {
+func (c *consumer) land(ref link.Ref, now time.Time) (*holder, cursors.Slot, bool) {
 	var a *attachment
 	if c != nil {
 		a = c.attachments[ref.Holder]
@@ -65,7 +65,9 @@ func (c *consumer) land(ref link.Ref) (*holder, cursors.Slot, bool) {
 	}
 	slot, ok := a.flights.Remove(ref.Number)
 	if ok {
-		a.holder.inFlight--
+		if a.holder.inFlight--; ref.Number == a.watched {
+			a.watch(now)
+		}
 	}
 	return a.holder, slot, ok
 }
@@ -76,7 +78,7 @@ func (st *settler) settle(c *consumer, settlement link.Settlement) {
 		return
 	}
 	for _, ref := range settlement.Refs {
-		h, slot, ok := c.land(ref)
+		h, slot, ok := c.land(ref, st.now)
 		switch {
 		case !ok:
 		case settlement.Outcome == link.Rejected:

@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
+	"github.com/weirmq/weirmq/segment"
 )
 
 // A number has the epoch above these bits, so no two owners give out the same.
@@ -37,6 +38,7 @@ type Shard struct {
 	cleanUp      *cleanUp
 	laggards     *laggards
 	gauges       *gauges
+	surveyor     *surveyor
 	statistics   *statistics
 	instances    *instances
 	handOver     *handOver
@@ -96,6 +98,9 @@ func (s *Shard) Loaded(page state.Page) { s.pager.loaded(page) }
 // HandOver starts a graceful stop. The shard takes no more commands, and puts
 // all that it has only in memory into the store for the next owner.
 func (s *Shard) HandOver() { s.handingOver = true }
+
+// Survey calls then, now or in a later turn, once the figures have what only the store knows.
+func (s *Shard) Survey(then func()) { s.surveyor.survey(segment.Destination{}, then) }
 
 // Figures returns the current figures.
 func (s *Shard) Figures() Figures { return s.gauges.figures() }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
@@ -44,6 +45,20 @@ type subscription struct {
 	slow      bool         // it has been advised as such
 	evicted   int          // messages lost to the pending limit
 	local     *connection  // with NoLocal, the one that had it last
+	drops     operate.Drops
+	// loggedOffline is the OfflineSince that the log has.
+	loggedOffline int64
+}
+
+func (s *subscription) countDrop(kind state.EventKind) {
+	switch kind {
+	case state.Expired:
+		s.drops.Expired++
+	case state.DeadLettered:
+		s.drops.Rejected++
+	case state.Purged:
+		s.drops.Deleted++
+	}
 }
 
 type durableKey struct{ clientID, name string }
@@ -145,10 +160,19 @@ func (ss *subscriptions) openDurable(c *consumer, declare state.Declare) (*holde
 		h = ss.create(declare, c.selector)
 		ss.directory.durables[key] = h
 	}
-	if h.OfflineSince = 0; !ss.ledger.IsDeclared(h.Holder) || ss.config.OfflineDurableTimeout > 0 {
-		ss.ledger.Declare(h.Declare)
-	}
+	h.OfflineSince = 0
+	ss.logPresence(h)
 	return h, nil
+}
+
+// logPresence logs a durable subscription's OfflineSince. Its client waits for that only if the subscription's life depends on it.
+func (ss *subscriptions) logPresence(h *holder) {
+	if !ss.ledger.IsDeclared(h.Holder) || ss.config.OfflineDurableTimeout > 0 {
+		ss.ledger.Declare(h.Declare)
+	} else if h.OfflineSince != h.loggedOffline {
+		ss.ledger.Redeclare(h.Declare)
+	}
+	h.loggedOffline = h.OfflineSince
 }
 
 // sameSelector lets a subscription keep its backlog when its client changes protocol.
@@ -225,8 +249,9 @@ func (ss *subscriptions) close(h *holder) {
 	}
 	if h.Kind == state.Subscriber || h.isGroup() && h.sessions == 0 {
 		ss.drop(h)
-	} else if h.OfflineSince = ss.now.UnixMilli(); ss.config.OfflineDurableTimeout > 0 {
-		ss.ledger.Declare(h.Declare)
+	} else {
+		h.OfflineSince = ss.now.UnixMilli()
+		ss.logPresence(h)
 	}
 }
 

@@ -51,8 +51,8 @@ func (t *turn) every(alarm *timer, period time.Duration, run func()) {
 
 // waitingSince is when a message that was read back began to wait, as near as is known.
 func (t *turn) waitingSince(m *segment.Message) time.Time {
-	if m.Timestamp > 0 && m.Timestamp < t.now.UnixMilli() {
-		return time.UnixMilli(m.Timestamp)
+	if arrived := arrivalOf(m); arrived > 0 && arrived < t.now.UnixMilli() {
+		return time.UnixMilli(arrived)
 	}
 	return t.now
 }

@@ -13,7 +13,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	agenda := &agenda{}
 	directory := &directory{turn: t, byName: map[segment.Destination]*destination{}, durables: map[durableKey]*holder{},
 		durablesOf: map[string][]*holder{}}
-	roster := &roster{instances: map[string]*instance{}, connections: map[string]*connection{}, clientIDs: map[string]*connection{}}
+	roster := newRoster()
 
 	// What is kept, and where.
 	memory := &memory{turn: t}
@@ -81,7 +81,9 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 
 	// Operators.
 	gauges := &gauges{turn: t, branches: branches, directory: directory, flow: flow, holdings: holdings, memory: memory,
-		notes: notes, pager: pager, retained: retained, roster: roster}
+		notes: notes, retained: retained, roster: roster}
+	surveyor := &surveyor{turn: t, calls: calls, directory: directory, holdings: holdings, pager: pager}
+	usher := &usher{turn: t, calls: calls, connections: connections, flow: flow, roster: roster}
 	listings := &listings{turn: t, branches: branches, directory: directory, flow: flow, gauges: gauges, holdings: holdings,
 		memory: memory, roster: roster}
 	statistics := &statistics{turn: t, agenda: agenda, directory: directory, gauges: gauges, listings: listings, roster: roster, router: router}
@@ -95,12 +97,12 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	replayer := &replayer{turn: t, calls: calls, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		router: router, schedule: schedule}
 	operator := &operator{turn: t, replayer: replayer, calls: calls, diagnoser: diagnoser, editor: editor, explainer: explainer, importer: importer,
-		listings: listings, stepper: stepper}
+		listings: listings, stepper: stepper, surveyor: surveyor, usher: usher}
 
 	// The links.
 	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
 		consumers: consumers, destinations: destinations, devices: devices, flow: flow, ledger: ledger, notes: notes, operator: operator, settler: settler,
-		subscriptions: subscriptions}
+		roster: roster, subscriptions: subscriptions}
 	instances := &instances{turn: t, cleanUp: cleanUp, connections: connections, flow: flow, histories: histories, interpreter: interpreter,
 		ledger: ledger, roster: roster, schedule: schedule}
 	handOver := &handOver{turn: t, histories: histories, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
@@ -110,5 +112,5 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 
 	return &Shard{turn: t, ledger: ledger, agenda: agenda, roster: roster, holdings: holdings, pager: pager, shedder: shedder,
 		destinations: destinations, expiry: expiry, marks: marks, dispatcher: dispatcher, flow: flow, connections: connections,
-		cleanUp: cleanUp, laggards: laggards, gauges: gauges, statistics: statistics, instances: instances, handOver: handOver}, restorer
+		cleanUp: cleanUp, laggards: laggards, gauges: gauges, surveyor: surveyor, statistics: statistics, instances: instances, handOver: handOver}, restorer
 }

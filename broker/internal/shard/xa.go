@@ -66,7 +66,7 @@ func (xa *branches) prepare(conn *connection, commit *link.Commit) *link.Error {
 		}
 		c := conn.instance.consumers[settlement.Consumer]
 		for _, ref := range settlement.Refs {
-			if h, slot, ok := c.land(ref); ok {
+			if h, slot, ok := c.land(ref, xa.now); ok {
 				xa.shedder.letGo(h, &slot)
 				h.inFlight++
 				b.locks = append(b.locks, lock{h, slot, c})

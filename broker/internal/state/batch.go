@@ -51,6 +51,8 @@ type Read struct {
 	ExpiredBy int64
 	// Digest, if set along with Filter, is called as that is, and fills the page's Digests.
 	Digest func(*segment.Message) uint32
+	// Weigh has a fresh Usage come before the page.
+	Weigh bool
 }
 
 // LargeMessage is the size from which a message is accounted for by itself wherever it goes.
@@ -81,6 +83,8 @@ type Usage struct {
 	StoredBytes int64
 	// Capacity is how many bytes the store takes, if it has been found to be full, and otherwise 0.
 	Capacity int64
-	// HolderBytes is each holder's share as of the last checkpoint.
+	// HolderBytes is each holder's share as of the last checkpoint or Read with Weigh.
 	HolderBytes map[HolderID]int64
+	// TopicBytes is that of all subscriptions with one topic or pattern, which share their messages.
+	TopicBytes map[segment.Destination]int64
 }

@@ -42,6 +42,8 @@ type Declare struct {
 	NoLocal                        bool
 	OfflineSince                   int64 // milliseconds since 1970; 0 while a consumer is attached
 
+	PausedSince int64 // likewise, of a queue that dispatches nothing; it needs format 2
+
 	Owner     string   // the connection or consumer that a temporary holder belongs to
 	Selectors []string // the selector cache of a virtual topic's queue
 	Locked    []Ref    // what a prepared branch has consumed; still pending in those holders

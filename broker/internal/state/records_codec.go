@@ -83,8 +83,17 @@ func appendRecord(b []byte, record Record) []byte {
 	panic(fmt.Sprintf("state: %T has no stored form", record))
 }
 
+// The flags of a stored Declare.
+const (
+	noLocalFlag = 1 << iota
+	pausedFlag
+)
+
 func appendDeclare(b []byte, r Declare) []byte {
-	b = AppendUints(b, uint64(r.Holder), uint64(r.Kind), uint64(r.Destination.Kind), bit(r.NoLocal), uint64(r.OfflineSince))
+	b = AppendUints(b, uint64(r.Holder), uint64(r.Kind), uint64(r.Destination.Kind), bit(r.NoLocal)*noLocalFlag|bit(r.PausedSince != 0)*pausedFlag, uint64(r.OfflineSince))
+	if r.PausedSince != 0 {
+		b = AppendUints(b, uint64(r.PausedSince))
+	}
 	for _, text := range [...]string{r.Destination.Name, r.ClientID, r.Name, r.Selector, r.User, r.Owner} {
 		b = AppendBytes(b, text)
 	}
@@ -158,7 +167,11 @@ func (d *Decoder) record() Record {
 
 func (d *Decoder) declare() Declare {
 	r := Declare{Holder: d.holder(), Kind: HolderKind(d.Uint())}
-	r.Destination.Kind, r.NoLocal, r.OfflineSince = segment.Kind(d.Uint()), d.Uint() != 0, int64(d.Uint())
+	kind, flags := segment.Kind(d.Uint()), d.Uint()
+	r.Destination.Kind, r.NoLocal, r.OfflineSince = kind, flags&noLocalFlag != 0, int64(d.Uint())
+	if flags&pausedFlag != 0 {
+		r.PausedSince = int64(d.Uint())
+	}
 	for _, text := range [...]*string{&r.Destination.Name, &r.ClientID, &r.Name, &r.Selector, &r.User, &r.Owner} {
 		*text = d.text()
 	}

@@ -15,7 +15,7 @@ import (
 var everyRecord = []Record{
 	Declare{
 		Holder: 1, Kind: Durable, Destination: segment.Destination{Kind: segment.Topic, Name: "news"},
-		ClientID: "c", Name: "n", Selector: "a = 1", User: "u", NoLocal: true, OfflineSince: 5,
+		ClientID: "c", Name: "n", Selector: "a = 1", User: "u", NoLocal: true, PausedSince: 9, OfflineSince: 5,
 		Owner: "o", Selectors: []string{"x", ""}, Locked: []Ref{{2, 3}},
 	},
 	Gain{Holder: 1, Lane: 9, Paged: true, Numbers: []uint64{7, 5, 6, math.MaxUint64}},

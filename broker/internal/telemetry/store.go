@@ -5,6 +5,7 @@ import (
 	"errors"
 	"iter"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
@@ -18,6 +19,8 @@ type Store struct {
 	inner  objstore.Store
 	tracer trace.Tracer
 	counts [objstore.OpList + 1]struct{ requests, failures, bytes atomic.Int64 }
+
+	batching batching
 }
 
 // StoreUse is the calls of one kind so far.
@@ -27,6 +30,8 @@ type StoreUse struct {
 	// Failures leaves out the answers that are part of the protocol: not found, exists and changed.
 	Failures int64 `json:"failures"`
 	Bytes    int64 `json:"bytes"`
+	// Mergeable is the requests that the usual pace of commits on S3 would have saved.
+	Mergeable int64 `json:"mergeable,omitempty"`
 }
 
 // Watch wraps a store.
@@ -54,8 +59,9 @@ func (s *Store) Use() []StoreUse {
 	use := make([]StoreUse, len(s.counts))
 	for kind := range s.counts {
 		c := &s.counts[kind]
-		use[kind] = StoreUse{objstore.OpKind(kind).String(), c.requests.Load(), c.failures.Load(), c.bytes.Load()}
+		use[kind] = StoreUse{Operation: objstore.OpKind(kind).String(), Requests: c.requests.Load(), Failures: c.failures.Load(), Bytes: c.bytes.Load()}
 	}
+	use[objstore.OpCreate].Mergeable = s.batching.count()
 	return use
 }
 
@@ -107,6 +113,7 @@ func (s *Store) GetRange(ctx context.Context, key string, offset, length int64) 
 // Create implements objstore.Store.
 func (s *Store) Create(ctx context.Context, key string, data []byte) (string, error) {
 	end := s.begin(ctx, objstore.OpCreate, key)
+	s.batching.note(key, len(data), time.Now())
 	version, err := s.inner.Create(ctx, key, data)
 	end(len(data), err)
 	return version, err

@@ -294,7 +294,7 @@ func TestStoreCallsAreCountedAndTracedUnderAParent(t *testing.T) {
 	if len(outcomes) != 4 || outcomes["store create"] != "" || !strings.Contains(outcomes["store delete"], "slow down") {
 		t.Errorf("spans: %v", outcomes)
 	}
-	if got, want := store.Use()[objstore.OpCreate], (StoreUse{"create", 1, 0, 5}); got != want {
+	if got, want := store.Use()[objstore.OpCreate], (StoreUse{"create", 1, 0, 5, 0}); got != want {
 		t.Errorf("use is %v, want %v", got, want)
 	}
 	scrape(t, tel, `weirmq_store_requests_total{operation="list"} 1`, `weirmq_store_transferred_bytes_total{operation="create"} 5`,
