@@ -16,14 +16,17 @@ import (
 	"time"
 )
 
+const defaultURL = "http://127.0.0.1:8161"
+
 // apiFlags say where an operator's command connects, and how it prints.
 type apiFlags struct {
 	JSON  bool       `name:"json" help:"Print JSON."`
 	URL   string     `group:"Connection" name:"url" default:"http://127.0.0.1:8161" placeholder:"URL" help:"The HTTP address of any instance (default http://127.0.0.1:8161)."`
 	Login loginFlags `embed:""`
 
-	client *http.Client
-	base   *url.URL
+	keepAlive bool // for a command of many requests
+	client    *http.Client
+	base      *url.URL
 }
 
 // query makes parameters of names and values in turn, and leaves out the empty ones.
@@ -58,7 +61,8 @@ func (f *apiFlags) prepare() error {
 		base.Scheme = "https"
 	}
 	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.TLSClientConfig, transport.DisableKeepAlives = config, true
+	transport.TLSClientConfig, transport.DisableKeepAlives = config, !f.keepAlive
+	transport.MaxIdleConnsPerHost = 32
 	// A redirect would turn an order into a GET.
 	f.base, f.client = base, &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	return nil
@@ -66,6 +70,15 @@ func (f *apiFlags) prepare() error {
 
 // open makes a request of /api/v1, and returns the body of a success.
 func (f *apiFlags) open(ctx context.Context, method, path string, parameters url.Values, body []byte) (io.ReadCloser, error) {
+	response, err := f.ask(ctx, method, path, parameters, body) //nolint:bodyclose // the caller does
+	if err != nil {
+		return nil, err
+	}
+	return response.Body, nil
+}
+
+// ask is open for a caller that needs the headers too.
+func (f *apiFlags) ask(ctx context.Context, method, path string, parameters url.Values, body []byte) (*http.Response, error) {
 	if f.client == nil {
 		if err := f.prepare(); err != nil {
 			return nil, err
@@ -89,7 +102,7 @@ func (f *apiFlags) open(ctx context.Context, method, path string, parameters url
 	case err != nil:
 		return nil, fmt.Errorf("asking %s: %w", f.base.Host, errors.Unwrap(err))
 	case response.StatusCode/100 == 2:
-		return response.Body, nil
+		return response, nil
 	}
 	defer response.Body.Close()
 	var refusal struct{ Error string }

@@ -9,7 +9,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"runtime"
 	"strings"
 	"syscall"
 	_ "time/tzdata" // the image has no zones, and operators name them
@@ -34,7 +33,10 @@ type commands struct {
 	Receive receiveCommand `cmd:"" help:"Print messages and acknowledge them."`
 	Inspect inspectCommand `cmd:"" help:"Verify a store and list what it holds, without changing it."`
 	Repair  repairCommand  `cmd:"" help:"Show what a damaged store has lost and, if you agree, go on without it."`
-	Version versionCommand `cmd:"" help:"Print the version."`
+	Version versionCommand `cmd:"" help:"Print the version, the commit, and the formats and features that it speaks."`
+
+	Completion completionCommand `cmd:"" help:"Print the script that completes commands and flags in a shell."`
+	Complete   completeCommand   `cmd:"" hidden:""`
 
 	Operator operatorCommands `embed:"" group:"Operator commands, for any instance's HTTP address:"`
 }
@@ -92,11 +94,4 @@ func Run(ctx context.Context, args []string, stdio Stdio) int {
 		return exitFailed
 	}
 	return exitOK
-}
-
-type versionCommand struct{}
-
-func (versionCommand) Run(stdio Stdio) error {
-	_, err := fmt.Fprintf(stdio.Out, "weirmq %s (%s, %s/%s)\n", broker.Version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
-	return err
 }

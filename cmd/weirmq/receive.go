@@ -154,19 +154,14 @@ func isTerminal(stream any) bool {
 }
 
 func printMessage(w io.Writer, message frame) error {
-	var line struct {
-		ID          string            `json:"id"`
-		Destination string            `json:"destination"`
-		Headers     map[string]string `json:"headers"`
-		Body        *string           `json:"body,omitempty"`
-		BodyBase64  []byte            `json:"bodyBase64,omitempty"`
-	}
+	var line messageLine
+	_, hasLength := message.headers["content-length"]
 	line.ID, line.Destination, line.Headers = message.headers["message-id"], message.headers["destination"], message.headers
 	for _, name := range []string{"message-id", "destination", "ack", "subscription", "content-length"} {
 		delete(line.Headers, name)
 	}
 	if utf8.Valid(message.body) {
-		line.Body = new(string(message.body))
+		line.Body, line.Bytes = new(string(message.body)), hasLength
 	} else {
 		line.BodyBase64 = message.body
 	}

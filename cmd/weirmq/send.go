@@ -26,10 +26,11 @@ const (
 )
 
 type sendCommand struct {
-	Destination string  `arg:"" help:"A queue's name, or /topic/NAME."`
+	Destination string  `arg:"" optional:"" help:"A queue's name, or /topic/NAME. Only --json can do without."`
 	Body        *string `arg:"" optional:"" help:"The message. Without it, each line of standard input that is not empty is one."`
 
 	Header        []header `short:"H" sep:"none" placeholder:"NAME=VALUE" help:"A header of every message, such as priority=9 or region=eu."`
+	JSON          bool     `name:"json" env:"-" help:"Each line is a message with its headers, as receive --json writes it."`
 	NonPersistent bool     `help:"Let the broker keep the messages in memory only."`
 	Window        int      `default:"1000" placeholder:"N" help:"How many messages may be unconfirmed at once (default 1000)."`
 
@@ -53,16 +54,23 @@ func (h *header) UnmarshalText(text []byte) error {
 }
 
 func (c *sendCommand) Validate() error {
+	if c.Destination == "" && !c.JSON {
+		return errors.New(`expected "<destination>"`)
+	}
 	if c.Window < 1 || c.Window > maxWindow {
 		return fmt.Errorf("--window must be from 1 to %d", maxWindow)
 	}
 	for _, h := range c.Header {
-		switch h.name {
-		case "destination", "receipt", "content-length", "transaction":
+		if isFraming(h.name) {
 			return fmt.Errorf("the header %s cannot be set with -H", h.name)
 		}
 	}
 	return nil
+}
+
+// isFraming reports whether a header is about the frame rather than its message.
+func isFraming(name string) bool {
+	return name == "destination" || name == "receipt" || name == "content-length" || name == "transaction"
 }
 
 func (c *sendCommand) Run(ctx context.Context, stdio Stdio) error {
@@ -72,7 +80,7 @@ func (c *sendCommand) Run(ctx context.Context, stdio Stdio) error {
 	}
 	defer client.close()
 
-	s := &sender{client: client, window: c.Window, notices: stdio.Err, headers: c.headers()}
+	s := &sender{client: client, window: c.Window, notices: stdio.Err}
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
 	bodies := make(chan input, 64)
@@ -89,9 +97,12 @@ func (c *sendCommand) Run(ctx context.Context, stdio Stdio) error {
 	return nil
 }
 
-// headers returns those of every message. Of two with one name, the later counts.
-func (c *sendCommand) headers() (lines []string) {
-	values := map[string]string{"destination": stompDestination(c.Destination), "persistent": strconv.FormatBool(!c.NonPersistent)}
+// headers adds the command line's to a message's own. Of two with one name, the later counts.
+func (c *sendCommand) headers(destination string, values map[string]string) (lines []string) {
+	values["destination"] = stompDestination(cmp.Or(c.Destination, destination))
+	if c.NonPersistent || values["persistent"] == "" {
+		values["persistent"] = strconv.FormatBool(!c.NonPersistent)
+	}
 	for _, h := range c.Header {
 		values[h.name] = h.value
 	}
@@ -101,33 +112,45 @@ func (c *sendCommand) headers() (lines []string) {
 	return lines
 }
 
-// input is a body to send, or the error that ended the input.
+// input is a message to send, or the error that ended the input.
 type input struct {
-	body []byte
-	err  error
+	body    []byte
+	headers []string
+	isBytes bool
+	err     error
 }
 
 func (c *sendCommand) readBodies(ctx context.Context, in io.Reader, bodies chan<- input) {
-	if c.Body != nil {
-		bodies <- input{body: []byte(*c.Body)}
-		close(bodies)
-		return
-	}
+	headers, number := c.headers("", map[string]string{}), 1
 	offer := func(next input) bool {
+		if next.headers = headers; c.JSON && next.err == nil {
+			var err error
+			if next, err = c.decode(next.body); err != nil {
+				next.err = fmt.Errorf("line %d: %w", number, err)
+			}
+		}
 		select {
 		case bodies <- next:
-			return true
+			return next.err == nil
 		case <-ctx.Done():
 			return false
 		}
 	}
+	if c.Body != nil {
+		offer(input{body: []byte(*c.Body)})
+		close(bodies)
+		return
+	}
 	// A Scanner would search a long line again after every read.
 	limited := &io.LimitedReader{R: transform.NewReader(in, unicode.BOMOverride(transform.Nop))}
 	lines := bufio.NewReaderSize(limited, 64<<10)
-	for {
+	for ; ; number++ {
 		limited.N = stompclient.MaxFrameSize
 		line, err := lines.ReadBytes('\n')
 		line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
+		if c.JSON {
+			line = bytes.TrimSpace(line)
+		}
 		switch {
 		case limited.N <= 0:
 			offer(input{err: fmt.Errorf("a line is over the limit of %d bytes", stompclient.MaxFrameSize)})
@@ -147,7 +170,6 @@ func (c *sendCommand) readBodies(ctx context.Context, in io.Reader, bodies chan<
 // sender keeps a window of messages on their way.
 type sender struct {
 	client  *stompClient
-	headers []string
 	window  int
 	notices io.Writer
 
@@ -177,7 +199,7 @@ func (s *sender) send(ctx context.Context, bodies <-chan input) (failure error) 
 			if s.unanswered() == 0 {
 				stalled.Reset(stallNotice)
 			}
-			s.write(in.body)
+			s.write(in)
 		case answer, open := <-s.client.frames:
 			if !open {
 				return cmp.Or(failure, s.client.err)
@@ -199,13 +221,13 @@ func (s *sender) send(ctx context.Context, bodies <-chan input) (failure error) 
 
 func (s *sender) unanswered() int { return s.sent - s.confirmed - s.refused }
 
-func (s *sender) write(body []byte) {
+func (s *sender) write(in input) {
 	s.sent++
 	// A length makes it a BytesMessage for JMS consumers, so text goes without.
-	if bytes.IndexByte(body, 0) >= 0 || !utf8.Valid(body) {
-		s.client.Send(body, uint64(s.sent), s.headers...)
+	if in.isBytes || bytes.IndexByte(in.body, 0) >= 0 || !utf8.Valid(in.body) {
+		s.client.Send(in.body, uint64(s.sent), in.headers...)
 	} else {
-		s.client.SendText(body, uint64(s.sent), s.headers...)
+		s.client.SendText(in.body, uint64(s.sent), in.headers...)
 	}
 }
 

@@ -30,8 +30,9 @@ type operatorCommands struct {
 	Retry  retryCommand  `cmd:"" help:"Move dead letters back to where they came from."`
 	Replay replayCommand `cmd:"" help:"Send messages of the history again."`
 	Delete deleteCommand `cmd:"" help:"Delete a destination, a durable subscription or one message."`
+	Backup backupCommand `cmd:"" help:"Copy one committed state of the broker to another store, which serve can then run on."`
 	Export exportCommand `cmd:"" help:"Write messages and durable subscriptions as JSON Lines."`
-	Import importCommand `cmd:"" help:"Add what an export holds."`
+	Import importCommand `cmd:"" help:"Add what an export holds, apart from what is already there."`
 }
 
 type listFlags struct {

@@ -2,13 +2,17 @@ package httpapi
 
 import (
 	"bytes"
+	"cmp"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/operate"
+	"github.com/weirmq/weirmq/segment"
 )
 
 // One step of an import has at most so many lines, and ends after so many bytes.
@@ -69,20 +73,50 @@ func (e *exporter) writeAll(asked operate.Request, inventory []operate.Stock) er
 	if err := e.writeMessages(operate.Request{Schedule: true, Destination: asked.Destination}, nil); err != nil {
 		return err
 	}
+	if err := e.writeRetained(asked.Destination); err != nil {
+		return err
+	}
 	return e.writeLine(operate.Line{End: &e.counts})
 }
 
-func (e *exporter) writeMessages(q operate.Request, keeper *operate.Subscription) error {
-	q.Op, q.Limit = operate.Browse, maxPage
-	for more := true; more; {
-		var step operate.Step
-		if err := e.ask(q, &step); err != nil {
+func (e *exporter) writeRetained(asked segment.Destination) error {
+	var topics []segment.Destination
+	if err := e.ask(operate.Request{Op: operate.Retaining, Destination: asked}, &topics); statusOf(err) == http.StatusBadRequest {
+		return nil // the owner is of the first release, which cannot list them
+	} else if err != nil {
+		return err
+	}
+	write := func(m *operate.Message) error { return e.writeMessage(operate.Line{Retained: true, Message: m}) }
+	for _, topic := range topics {
+		if err := e.eachMessage(operate.Request{Op: operate.Retained, Destination: topic}, write); err != nil {
 			return err
 		}
-		for _, m := range step.Messages {
-			present(&m, 0)
-			m.Entry, m.HeldBy, m.TraceID = 0, "", ""
-			if err := e.writeLine(operate.Line{Subscription: keeper, Message: &m}); err != nil {
+	}
+	return e.eachMessage(operate.Request{Op: operate.RetainedByMQTT, Destination: asked}, write)
+}
+
+func (e *exporter) writeMessages(q operate.Request, keeper *operate.Subscription) error {
+	q.Op = operate.Browse
+	return e.eachMessage(q, func(m *operate.Message) error { return e.writeMessage(operate.Line{Subscription: keeper, Message: m}) })
+}
+
+func (e *exporter) writeMessage(line operate.Line) error {
+	m := line.Message
+	present(m, 0)
+	m.Entry, m.HeldBy, m.TraceID = 0, "", ""
+	return e.writeLine(line)
+}
+
+// eachMessage goes through all the steps of a request for messages.
+func (r *request) eachMessage(q operate.Request, visit func(*operate.Message) error) error {
+	q.Limit = maxPage
+	for more := true; more; {
+		var step operate.Step
+		if err := r.ask(q, &step); err != nil {
+			return err
+		}
+		for i := range step.Messages {
+			if err := visit(&step.Messages[i]); err != nil {
 				return err
 			}
 		}
@@ -104,6 +138,10 @@ func (e *exporter) writeLine(line operate.Line) error {
 // importer hands lines to the shard in batches.
 type importer struct {
 	*request
+	asked      operate.Request // its destination says which lines count
+	run        string
+	duplicates bool
+
 	lines   []operate.Line
 	numbers []int
 	counts  operate.Counts
@@ -111,7 +149,7 @@ type importer struct {
 
 func importLines(r *request) error {
 	number, err := r.number("firstLine", 1, 1, 1<<31-1)
-	if err != nil {
+	if err = cmp.Or(err, r.oneOf("duplicates", "true")); err != nil {
 		return err
 	}
 	body, err := r.body(r.jsonLimit())
@@ -122,6 +160,9 @@ func importLines(r *request) error {
 		return err
 	}
 	im, size := &importer{request: r}, 0
+	im.asked.Destination = operate.ParseDestination(r.query.Get("destination"))
+	im.run, im.duplicates = fmt.Sprintf("%.100s", cmp.Or(r.query.Get("run"), rand.Text())), r.query.Has("duplicates")
+	defer r.api.stocks.rest()
 	defer func() { r.tally(im.counts.Messages) }()
 	number--
 	for text := range bytes.Lines(body) {
@@ -172,7 +213,9 @@ func (im *importer) parse(text []byte) (*operate.Line, error) {
 	switch {
 	case kinds != 1:
 		return nil, invalid("a line has one of destination, subscription, message and end")
-	case line.End != nil:
+	case line.Retained && (line.Message == nil || line.Subscription != nil || !line.Message.Due.IsZero()):
+		return nil, invalid("retained goes with a message that has no subscription and no due time")
+	case line.End != nil || !im.wants(&line):
 		return nil, nil
 	case line.Message == nil:
 		return &line, nil
@@ -181,7 +224,34 @@ func (im *importer) parse(text []byte) (*operate.Line, error) {
 	if err != nil {
 		return nil, invalid("%v", err)
 	}
-	return &line, im.admit(m)
+	if err = im.admit(m); err == nil && line.Retained && isFromMQTT(m) {
+		err = im.api.Hub.RequireFormat(im.Context(), 2, "the retained messages of MQTT")
+	}
+	if err != nil {
+		return nil, err
+	}
+	there, err := im.isThere(&line, m)
+	if there {
+		im.counts.Skipped++
+		return nil, nil
+	}
+	return &line, err
+}
+
+// wants picks the lines that an export of the same destination would have.
+func (im *importer) wants(line *operate.Line) bool {
+	d := line.Destination
+	if line.Subscription != nil && !line.Subscription.Destination.IsZero() {
+		d = line.Subscription.Destination
+	} else if line.Message != nil {
+		d = operate.ParseDestination(line.Message.Destination)
+	}
+	return im.asked.Concerns(d)
+}
+
+func isFromMQTT(m *segment.Message) bool {
+	_, hasQoS := m.Properties.Get(link.QoSProperty)
+	return hasQoS
 }
 
 func (im *importer) flush() error {

@@ -16,6 +16,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/cluster"
 	"github.com/weirmq/weirmq/broker/internal/config"
@@ -58,6 +60,8 @@ type API struct {
 	started      time.Time
 	leases       leases
 	changes      runningChanges
+	stocks       stocks
+	backups      *semaphore.Weighted
 	rates        storeRates
 	scans        chan struct{} // a place for each request that is going through messages
 	historyReads chan struct{} // likewise for the history
@@ -87,6 +91,7 @@ func clientOf(r *http.Request) Client { return r.Context().Value(clientKey{}).(C
 func New(options Options) (*API, error) {
 	a := &API{Options: options, started: time.Now(), mux: http.NewServeMux(), scans: make(chan struct{}, maxScans),
 		historyReads: make(chan struct{}, maxHistoryReads)}
+	a.backups = semaphore.NewWeighted(backupMemory)
 	a.rates.note(a.billedUse(), time.Now())
 	for _, p := range a.WebSockets {
 		a.mux.HandleFunc("GET /"+p.Name, func(w http.ResponseWriter, r *http.Request) { a.serveWebSocket(w, r, p) })
@@ -160,7 +165,9 @@ func (a *API) routes() []route {
 		{"GET /api/v1/history", period + " order after limit maxBody", a.searchHistory},
 		{"POST /api/v1/history/replay", period + " to again dryRun", a.replay},
 		{"GET /api/v1/export", "destination" + scans, export},
-		{"POST /api/v1/import", "firstLine" + takesBody + scans, importLines},
+		{"POST /api/v1/import", "firstLine destination run duplicates" + takesBody + scans, importLines},
+		{"GET /api/v1/store/objects", "prefix" + scans, a.listObjects},
+		{"GET /api/v1/store/object", "key offset length", a.readObject},
 		{"POST /api/message/{name...}", anyParameters + takesBody + everyday, sendREST},
 		{"GET /api/message/{name...}", receiving, a.receive},
 		{"DELETE /api/message/{name...}", receiving + everyday, a.receive},

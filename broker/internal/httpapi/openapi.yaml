@@ -431,18 +431,41 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /api/v1/export:
     get:
-      summary: Destinations, durable subscriptions, their messages and the schedule. Nothing is consumed.
+      summary: Destinations, durable subscriptions, their messages, the schedule and retained messages. Nothing is consumed.
       parameters: [{$ref: "#/components/parameters/destination"}]
       responses:
         "200": {description: "JSON Lines, of which the last is `end`.", content: {application/jsonl: {schema: {$ref: "#/components/schemas/Line"}}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/import:
     post:
-      summary: Add what an export holds. An error names the line, and all lines before it are imported.
-      parameters: [{name: firstLine, in: query, description: The number of the body's first line in its file., schema: {type: integer, default: 1}}]
+      summary: Add what an export holds, apart from messages that their place already has. An error names the line, and all lines before it are imported.
+      parameters:
+        - {name: firstLine, in: query, description: The number of the body's first line in its file., schema: {type: integer, default: 1}}
+        - {name: destination, in: query, description: Only the lines of this name or pattern., schema: {type: string}}
+        - {name: run, in: query, description: "A random id for all requests of one file, so that each place is read only once.", schema: {type: string}}
+        - {name: duplicates, in: query, description: Skip nothing., schema: {enum: ["true"]}}
       requestBody: {required: true, content: {application/jsonl: {schema: {$ref: "#/components/schemas/Line"}}}}
       responses:
         "200": {description: What was added., content: {application/json: {schema: {$ref: "#/components/schemas/Counts"}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/store/objects:
+    get:
+      summary: The store's keys below `shards/` or `history/`, for a backup. Needs the read and admin rights on everything, and `--admin-group`.
+      parameters: [{name: prefix, in: query, required: true, schema: {type: string}}]
+      responses:
+        "200": {description: Sizes by key., content: {application/json: {schema: {additionalProperties: {type: integer}}}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/store/object:
+    get:
+      summary: One of those objects or `format`, whole or in part, with the same rights.
+      parameters:
+        - {name: key, in: query, required: true, schema: {type: string}}
+        - {name: offset, in: query, schema: {type: integer}}
+        - {name: length, in: query, schema: {type: integer, maximum: 4194304}}
+      responses:
+        "200": {description: The bytes.}
+        "410": {description: There is no such object.}
+        "416": {description: It ends before the range does.}
         default: {$ref: "#/components/responses/Error"}
   /api/message/{name}:
     parameters:
@@ -984,7 +1007,8 @@ components:
         destination: {type: string, description: "Alone, a destination that exists."}
         subscription: {$ref: "#/components/schemas/Subscription"}
         message: {$ref: "#/components/schemas/Message"}
+        retained: {type: boolean, description: The message is its topic's retained one.}
         end: {$ref: "#/components/schemas/Counts"}
     Counts:
       required: [destinations, subscriptions, messages]
-      properties: {destinations: {type: integer}, subscriptions: {type: integer}, messages: {type: integer}}
+      properties: {destinations: {type: integer}, subscriptions: {type: integer}, messages: {type: integer}, skipped: {type: integer}}

@@ -201,6 +201,7 @@ type Line struct {
 	Destination  segment.Destination `json:"destination,omitzero"`
 	Subscription *Subscription       `json:"subscription,omitempty"`
 	Message      *Message            `json:"message,omitempty"`
+	Retained     bool                `json:"retained,omitempty"`
 	End          *Counts             `json:"end,omitempty"`
 }
 
@@ -215,6 +216,8 @@ type Counts struct {
 	Destinations  int `json:"destinations"`
 	Subscriptions int `json:"subscriptions"`
 	Messages      int `json:"messages"`
+	// Skipped is the messages that an import found to be there.
+	Skipped int `json:"skipped,omitempty"`
 }
 
 // Add counts a line.

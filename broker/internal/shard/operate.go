@@ -21,6 +21,7 @@ type operator struct {
 	importer  *importer
 	listings  *listings
 	replayer  *replayer
+	retained  *retainedLister
 	stepper   *stepper
 	surveyor  *surveyor
 	usher     *usher
@@ -91,6 +92,8 @@ func (op *operator) serve(o *operation) {
 		err = op.editor.pauseOrResume(o)
 	case operate.Rehearse:
 		err = op.rehearse(o)
+	case operate.Retaining, operate.Retained, operate.RetainedByMQTT:
+		op.retained.serve(o)
 	case operate.Import:
 		op.calls.finish(c, op.importer.importLines(o))
 	case operate.Unsubscribe:
@@ -113,18 +116,7 @@ func (o *operation) need(d segment.Destination, rights ...auth.Right) *link.Erro
 	return nil
 }
 
-// concerns reports whether a destination, or a part of a list, is among those that were asked about.
-func (o *operation) concerns(d segment.Destination) bool {
-	if o.Destination.IsZero() || o.Destination == d {
-		return true
-	}
-	for _, part := range d.Parts() {
-		if dispatch.Matches(o.Destination, part) || dispatch.Matches(part, o.Destination) {
-			return true
-		}
-	}
-	return false
-}
+func (o *operation) concerns(d segment.Destination) bool { return o.Concerns(d) }
 
 func (o *operation) sees(h *holder) bool {
 	switch h.Kind {

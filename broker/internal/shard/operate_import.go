@@ -19,9 +19,11 @@ type importer struct {
 	*turn
 	destinations  *destinations
 	directory     *directory
+	histories     *histories
 	holdings      *holdings
 	ledger        *ledger.Ledger
 	limits        *limits
+	retained      *retainedIndex
 	schedule      *schedule
 	subscriptions *subscriptions
 }
@@ -35,9 +37,17 @@ func (im *importer) importLines(o *operation) *link.Error {
 		holder  *holder
 	}
 	var messages []imported
+	var retained []*segment.Message
 	for _, line := range o.Lines {
 		var err *link.Error
 		switch {
+		case line.Message != nil && line.Retained:
+			m, invalid := line.Message.Decode()
+			if invalid != nil {
+				return link.Errorf(link.Invalid, "%v", invalid)
+			}
+			m.ID, m.Properties = cmp.Or(m.ID, im.newMessageID()), m.Properties.Without("JMSXUserID")
+			retained, err = append(retained, m), im.checkRetained(o, m)
 		case line.Message != nil:
 			m := imported{Message: line.Message}
 			m.decoded, m.holder, err = im.placeImport(o, line)
@@ -50,6 +60,9 @@ func (im *importer) importLines(o *operation) *link.Error {
 		if err != nil {
 			return err
 		}
+	}
+	for _, m := range retained {
+		im.retain(m)
 	}
 	for _, m := range messages {
 		if m.decoded.ID == (segment.MessageID{}) {

@@ -46,8 +46,14 @@ func (rx *retainedIndex) takes(m *segment.Message) bool {
 
 // checkRoom refuses a message that would add a topic when their names fill half of the memory.
 func (rx *retainedIndex) checkRoom(m *segment.Message) *link.Error {
-	limit := rx.memory.limit() / 2
-	if rx.topics.Bytes() >= limit && len(m.Body) > 0 && dispatch.AsksToBeRetained(m) && rx.takes(m) && rx.topics.Get(m.Destination.Name) == 0 {
+	if err := rx.checkNames(m.Destination); err != nil && len(m.Body) > 0 && dispatch.AsksToBeRetained(m) && rx.takes(m) {
+		return err
+	}
+	return nil
+}
+
+func (rx *retainedIndex) checkNames(topic segment.Destination) *link.Error {
+	if limit := rx.memory.limit() / 2; rx.topics.Bytes() >= limit && rx.topics.Get(topic.Name) == 0 {
 		return link.Errorf(link.OverLimit, "over the limit of %d bytes in the names of retained topics; raise --memory", limit)
 	}
 	return nil

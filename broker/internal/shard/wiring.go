@@ -69,7 +69,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 		marks: marks, subscriptions: subscriptions}
 	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
 		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
-	importer := &importer{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+	importer := &importer{turn: t, histories: histories, retained: retained, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		limits: limits, schedule: schedule, subscriptions: subscriptions}
 	intake := &intake{turn: t, importer: importer, agenda: agenda, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
 		schedule: schedule, notes: notes, orders: orders, retained: retained, settler: settler}
@@ -91,13 +91,14 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	diagnoser := &diagnoser{turn: t, branches: branches, calls: calls, directory: directory, flow: flow, gauges: gauges,
 		holdings: holdings, pager: pager}
 	stepper := &stepper{turn: t, calls: calls, directory: directory, holdings: holdings, pager: pager, schedule: schedule}
+	retainedLister := &retainedLister{turn: t, calls: calls, directory: directory, holdings: holdings, retained: retained, stepper: stepper}
 	editor := &editor{turn: t, agenda: agenda, calls: calls, deadLetters: deadLetters, destinations: destinations,
 		directory: directory, holdings: holdings, ledger: ledger, router: router, schedule: schedule, stepper: stepper,
 		subscriptions: subscriptions}
 	replayer := &replayer{turn: t, calls: calls, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		router: router, schedule: schedule}
 	operator := &operator{turn: t, replayer: replayer, calls: calls, diagnoser: diagnoser, editor: editor, explainer: explainer, importer: importer,
-		listings: listings, stepper: stepper, surveyor: surveyor, usher: usher}
+		listings: listings, retained: retainedLister, stepper: stepper, surveyor: surveyor, usher: usher}
 
 	// The links.
 	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
