@@ -2,6 +2,7 @@ package auth
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weirmq/weirmq/dispatch"
@@ -61,6 +62,13 @@ func (r *Rights) Allows(id Identity, right Right, d segment.Destination) bool {
 		}
 	}
 	return allowed
+}
+
+// AllowsSomewhere reports whether a user has a right on any destination but the advisory topics, which every client needs.
+func (r *Rights) AllowsSomewhere(id Identity, right Right) bool {
+	ordinary := func(pattern segment.Destination) bool { return !strings.HasPrefix(pattern.Name, "ActiveMQ.Advisory.") }
+	granted := func(group string) bool { return slices.ContainsFunc(r.patterns[right][group], ordinary) }
+	return r == nil || granted(everybody) || slices.ContainsFunc(id.Groups, granted)
 }
 
 func (r *Rights) allowsOne(id Identity, right Right, d segment.Destination) bool {

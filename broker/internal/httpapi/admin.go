@@ -68,6 +68,7 @@ type caller struct {
 	MayChange  bool       `json:"mayChange"`
 	WhyNot     string     `json:"whyNot,omitempty"`
 	Everywhere rights     `json:"everywhere"`
+	Somewhere  rights     `json:"somewhere"`
 	Here       *rights    `json:"here,omitempty"`
 	Instance   string     `json:"instance"`
 	Release    build.Info `json:"release"`
@@ -88,6 +89,7 @@ func (a *API) describeCaller(r *request) error {
 	c := caller{
 		User: r.access.User, Groups: append([]string{}, r.access.Groups...), MayChange: refusal == nil, WhyNot: textOf(refusal),
 		Everywhere: rightsBy(r.access.Everywhere), Instance: a.Hub.Instance(), Release: build.Current(),
+		Somewhere: rightsBy(func(right auth.Right) bool { return r.access.Config.Rights.AllowsSomewhere(r.access.Identity, right) }),
 	}
 	if d := operate.ParseDestination(r.query.Get("destination")); !d.IsZero() {
 		c.Here = new(rightsBy(func(right auth.Right) bool { return r.access.Has(right, d) }))

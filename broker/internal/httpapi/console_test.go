@@ -119,3 +119,18 @@ func TestMQTTSessionsAreListed(t *testing.T) {
 	root.ok("GET mqtt/sessions?search=valve", `"total":0`)
 	in.as("reader").ok("GET mqtt/sessions", `"total":0`)
 }
+
+func TestAnIDNeedNotFitInAPath(t *testing.T) {
+	t.Parallel()
+	in := start(t, "", broker.Options{})
+	in.eventually("GET traces?id=..", in.send("q?JMSCorrelationID=..", "m"))
+	in.expect("GET traces?id=.", "", http.StatusNotFound, "no recent trace")
+}
+
+func TestAUserLearnsWhetherTheyHaveARightAnywhere(t *testing.T) {
+	t.Parallel()
+	advisories := `<authorizationEntry topic="ActiveMQ.Advisory.>" read="*" write="*" admin="*"/></authorizationEntries>`
+	in := start(t, strings.Replace(rights, "</authorizationEntries>", advisories, 1), broker.Options{Users: []string{"reader:reader:readers", "team:team:team"}})
+	in.as("reader").ok("GET me", `"somewhere":{"read":true,"write":false,"admin":false}`)
+	in.as("team").ok("GET me", `"everywhere":{"read":false,"write":false,"admin":false},"somewhere":{"read":true,"write":true,"admin":true}`)
+}

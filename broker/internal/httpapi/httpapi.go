@@ -160,7 +160,7 @@ func (a *API) routes() []route {
 		{"DELETE /api/v1/changes", "id" + action + "cancel", a.cancelChange},
 		{"POST /api/v1/explain", takesBody + everyday, explain},
 		{"GET /api/v1/why", "destination" + scans, why},
-		{"GET /api/v1/traces", "of destination limit", a.recentTraces},
+		{"GET /api/v1/traces", "id of destination limit", a.recentTraces},
 		{"GET /api/v1/traces/{id...}", "", a.findTrace},
 		{"GET /api/v1/history", period + " order after limit maxBody", a.searchHistory},
 		{"POST /api/v1/history/replay", period + " to again dryRun", a.replay},

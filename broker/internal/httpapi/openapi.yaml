@@ -380,8 +380,9 @@ paths:
         default: {$ref: "#/components/responses/Error"}
   /api/v1/traces:
     get:
-      summary: The first spans of the latest traces, newest first.
+      summary: The first spans of the latest traces, newest first. With a destination, the spans in which messages came there.
       parameters:
+        - {name: id, in: query, description: "Makes it the next route, for an id that a path cannot have, such as `..`.", schema: {type: string}}
         - {name: of, in: query, description: "Messages, or the broker's own work such as checkpoints.", schema: {enum: [messages, work], default: messages}}
         - $ref: "#/components/parameters/destination"
         - $ref: "#/components/parameters/limit"
@@ -558,13 +559,14 @@ components:
               warning: {type: string, description: Which instances did not answer.}
   schemas:
     Caller:
-      required: [groups, mayChange, everywhere, instance, release]
+      required: [groups, mayChange, everywhere, somewhere, instance, release]
       properties:
         user: {type: string}
         groups: {type: array, items: {type: string}}
         mayChange: {type: boolean, description: False if --admin-group shuts the user out. A change also needs the admin right.}
         whyNot: {type: string}
         everywhere: {$ref: "#/components/schemas/Rights", description: On all queues and topics.}
+        somewhere: {$ref: "#/components/schemas/Rights", description: On any but the advisory topics.}
         here: {$ref: "#/components/schemas/Rights", description: On the destination that was asked about.}
         instance: {type: string}
         release: {$ref: "#/components/schemas/Release"}

@@ -102,6 +102,9 @@ func (a *API) gatherSpans(r *request, q traceQuery) spans {
 }
 
 func (a *API) recentTraces(r *request) error {
+	if r.query.Has("id") {
+		return a.findTrace(r)
+	}
 	asked, err := r.question("")
 	if err = cmp.Or(err, r.oneOf("of", "messages", "work")); err != nil {
 		return err
@@ -116,7 +119,7 @@ func (a *API) recentTraces(r *request) error {
 const maxFollowed = 16
 
 func (a *API) findTrace(r *request) error {
-	id := r.PathValue("id")
+	id := cmp.Or(r.PathValue("id"), r.query.Get("id"))
 	if id == "" {
 		return invalid("give a trace, message or correlation id")
 	}
