@@ -12,7 +12,8 @@ test("rhea sends, receives and accepts AMQP messages over WebSocket", async (t) 
     /** @type {import("rhea").Container} */
     const rhea = Reflect.get(window, "rheaUmd");
     const dial = rhea.websocket_connect(WebSocket)(`ws://${location.host}/amqp`, ["binary", "AMQPWSB10", "amqp"], {});
-    const connection = rhea.connect({ connection_details: () => ({ host: location.hostname, port: Number(location.port), ...dial() }), reconnect: false });
+    const address = { host: location.hostname, port: Number(location.port) };
+    const connection = rhea.connect({ ...address, connection_details: () => ({ ...address, ...dial() }), reconnect: false });
     /** @type {unknown[]} */
     const seen = [];
     return new Promise((resolve, reject) => {

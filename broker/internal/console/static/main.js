@@ -1,53 +1,69 @@
 // Opens the view that the address names, and keeps it up to date.
 
-import { get, Refusal } from "./lib/api.js";
-import { h, part, redraw } from "./lib/dom.js";
-import { notice } from "./lib/widgets.js";
+import { get, refusedWith } from "./lib/api.js";
+import { part } from "./lib/dom.js";
+import { Place } from "./lib/place.js";
+import { identify } from "./lib/rights.js";
+import { notice, textOf } from "./lib/widgets.js";
+import { bridgesView } from "./views/bridges.js";
+import { connectionsView } from "./views/connections.js";
 import { destinationView } from "./views/destination.js";
 import { destinationsView } from "./views/destinations.js";
+import { historyView } from "./views/history.js";
 import { instancesView } from "./views/instances.js";
 import { routesView } from "./views/routes.js";
+import { scheduleView } from "./views/schedule.js";
+import { notices, showLive, showNotLive } from "./views/status.js";
 import { storeView } from "./views/store.js";
 import { subscriptionsView, subscriptionView } from "./views/subscriptions.js";
 import { recordTotals } from "./views/totals.js";
 import { tracesView, traceView } from "./views/traces.js";
 
-/** @import { OpenView, Overview, View } from "./lib/types.js" */
+/** @import { Caller, OpenView, Overview, View } from "./lib/types.js" */
 
 const REFRESH_MILLISECONDS = 2000;
-const PATIENCE_MILLISECONDS = 15_000;
+const OVERDUE_MILLISECONDS = 5000;
+const PATIENCE_MILLISECONDS = 30_000;
 
 /** @type {Map<string, OpenView>} */
 const views = new Map(Object.entries({
   destinations: destinationsView,
   destination: destinationView,
-  routes: routesView,
-  traces: tracesView,
-  trace: traceView,
   subscriptions: subscriptionsView,
   subscription: subscriptionView,
+  schedule: scheduleView,
+  connections: connectionsView,
+  routes: routesView,
+  bridges: bridgesView,
+  traces: tracesView,
+  trace: traceView,
+  history: historyView,
   instances: instancesView,
   store: storeView,
 }));
 
 const main = part("main");
-const notices = h("div", { class: "stack" });
 /** @type {View} */
 let view;
 let loading = new AbortController();
 let timer = 0;
 
-function open() {
-  const [, asked = "", query] = /^#\/(\w*)\??(.*)/.exec(location.hash) ?? [];
+async function open() {
+  const [, asked = "", query = ""] = /^#\/(\w*)\??(.*)/.exec(location.hash) ?? [];
   const name = views.has(asked) ? asked : "destinations";
-  view = /** @type {OpenView} */ (views.get(name))(new URLSearchParams(query), refresh);
+  const { hash } = location;
+  const scrolled = history.state?.scrolled;
+  view = /** @type {OpenView} */ (views.get(name))(new Place(name, query, refresh));
   document.title = `${view.title} · WeirMQ`;
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent = link.getAttribute("href")?.startsWith(`#/${name}`) ? "page" : null;
   }
   document.querySelector("dialog")?.close();
-  main.replaceChildren(notices, ...view.content.filter((node) => node !== false));
-  refresh();
+  main.replaceChildren(notices, ...view.content);
+  main.ariaBusy = "true";
+  scrollTo(0, 0);
+  await refresh();
+  if (scrolled && location.hash === hash) scrollTo(0, scrolled);
 }
 
 /** Loads the view now. A load that is under way is dropped, so that an old answer never covers a newer one. */
@@ -56,36 +72,38 @@ async function refresh() {
   loading.abort();
   const superseded = (loading = new AbortController()).signal;
   const signal = AbortSignal.any([superseded, AbortSignal.timeout(PATIENCE_MILLISECONDS)]);
+  timer = window.setTimeout(showNotLive, OVERDUE_MILLISECONDS);
+  let again = true;
   try {
-    /** @type {Overview} */
-    const overview = await get("overview", {}, signal);
+    /** @type {[Overview, Caller]} */
+    const [overview, me] = await Promise.all([get("overview", {}, signal), identify(signal)]);
     recordTotals(overview);
-    await view.load(signal, overview);
-    showState("good", `Live · ${overview.brokerName}`,
-      overview.storeTrouble && notice("bad", "The store is in trouble.", overview.storeTrouble),
-      overview.warning && notice("warn", "Some figures are missing.", overview.warning));
+    const refusal = await view.load(signal, overview, me).catch(explainRefusal);
+    superseded.throwIfAborted();
+    showLive(overview, me, refusal || undefined);
   } catch (error) {
     if (superseded.aborted) return;
-    showState("bad", "Not live", notice("bad", "This page is not up to date.", error instanceof Error ? error.message : String(error)));
-    if (error instanceof Refusal && error.status === 401) return; // each try would ask for the password again
+    showNotLive(notice("bad", "This page is not up to date.", textOf(error)));
+    again = !refusedWith(error, 401); // each try would ask for the password
   }
-  if (!superseded.aborted && !document.hidden) timer = window.setTimeout(refresh, REFRESH_MILLISECONDS);
+  main.ariaBusy = null;
+  clearTimeout(timer);
+  if (again && !document.hidden) timer = window.setTimeout(refresh, REFRESH_MILLISECONDS);
 }
 
 /**
- * @param {"good" | "bad"} tone
- * @param {string} text
- * @param {...import("./lib/dom.js").Child} trouble
+ * A broker that refuses what the address asks for is not out of reach.
+ * @param {unknown} error
  */
-function showState(tone, text, ...trouble) {
-  part("#pulse").className = `pulse tone-${tone}`;
-  redraw(part("#pulse"), text);
-  redraw(notices, trouble);
+function explainRefusal(error) {
+  if (refusedWith(error, 400, 403, 404)) return notice("warn", "That cannot be shown.", textOf(error));
+  throw error;
 }
 
+history.scrollRestoration = "manual"; // the browser would do it before the view has its content
+addEventListener("scrollend", () => main.ariaBusy || history.replaceState({ scrolled: scrollY }, ""));
 addEventListener("hashchange", () => {
   open();
-  scrollTo(0, 0);
   main.focus({ preventScroll: true });
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());

@@ -1,56 +1,133 @@
 // Asking before a change, and telling what came of it.
 
 import { h, part, redraw } from "./dom.js";
-import { problem } from "./widgets.js";
+import { button, form, notice, problem, textOf } from "./widgets.js";
 
-const TOAST_MILLISECONDS = 8000;
+const TOAST_MILLISECONDS = 15_000;
+const TYPING_MILLISECONDS = 250;
 
 /** @typedef {import("./dom.js").Child} Child */
 
 /**
- * @typedef {object} Question
- * @property {string} title
- * @property {Child[]} content
- * @property {string} verb names the button that goes ahead
- * @property {boolean} [destructive]
- * @property {() => Promise<Child | Child[]>} act makes the change and describes the outcome
+ * A change that is under way.
+ * @typedef {object} Job
+ * @property {AbortSignal} stop
+ * @property {(progress: string) => void} tell
  */
 
 /**
- * Opens a dialog. It stays open, with what was typed, if the change fails.
+ * What going ahead would do.
+ * @typedef {object} Plan
+ * @property {Child[]} [summary]
+ * @property {string} [verb] in place of the question's
+ * @property {false | ((job: Job) => Promise<Child | Child[]>)} [act] makes the change and describes the outcome, if there is one to make
+ */
+
+/**
+ * @typedef {object} Question
+ * @property {string} title
+ * @property {Child[]} [content]
+ * @property {string} verb names the button that goes ahead
+ * @property {boolean} [destructive]
+ * @property {boolean} [stoppable] its act heeds the job's stop
+ * @property {(signal: AbortSignal) => Promise<Plan>} plan
+ * @property {HTMLElement[]} [inputs] the plan is made again when one of these changes
+ * @property {() => void} done is called after a failure too, which may have come half way
+ */
+
+/**
+ * Opens a dialog, which offers to go ahead once it can say what that would do.
+ * It stays open while the change runs, and with what was typed if that fails.
  * @param {Question} question
  */
-export function ask({ title, content, verb, destructive, act }) {
-  const failure = h("div");
-  const proceed = h("button", { class: destructive ? "danger solid" : "solid" }, verb);
+export function ask({ title, content = [], verb, destructive, stoppable, plan, inputs = [], done }) {
+  const summary = h("div", { class: "stack", role: "status" }, h("p", { class: "muted" }, "Looking…"));
+  const outcome = h("div", { role: "status" });
+  const cancel = button("Cancel", leave, { autofocus: destructive && inputs.length === 0 });
+  const proceed = h("button", { class: destructive ? "danger solid" : "solid", disabled: true }, verb);
+  const fields = h("fieldset", { class: "stack" }, content);
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-labelledby": "question" },
-    h("form", { onsubmit: submit },
-      h("h2", { id: "question" }, title), content, failure,
-      h("div", { class: "buttons" },
-        h("button", { type: "button", autofocus: destructive, onclick: () => dialog.close() }, "Cancel"), proceed)));
+    form("stack", submit, h("h2", { id: "question" }, title), fields, summary, outcome, h("div", { class: "buttons" }, cancel, proceed)));
 
-  /** @param {Event} event */
-  async function submit(event) {
-    event.preventDefault();
+  /** @type {Plan["act"]} */
+  let act;
+  let planning = new AbortController();
+  /** @type {AbortController | undefined} */
+  let running;
+
+  /** @param {number} wait milliseconds */
+  async function replan(wait) {
+    planning.abort();
+    const { signal } = (planning = new AbortController());
+    act = undefined;
     proceed.disabled = true;
-    try {
-      toast(await act());
-      dialog.close();
-    } catch (error) {
-      if (dialog.open) redraw(failure, problem(error));
-      else toast(problem(error));
-    }
-    proceed.disabled = false;
+    await new Promise((resolve) => setTimeout(resolve, wait));
+    if (signal.aborted) return;
+    /** @type {Plan} */
+    const made = await plan(signal).catch((error) => ({ summary: [notice("warn", "Not possible.", textOf(error))] }));
+    if (signal.aborted) return;
+    redraw(summary, made.summary);
+    act = made.act;
+    proceed.disabled = !act;
+    proceed.textContent = made.verb ?? verb;
   }
 
-  dialog.onclose = () => dialog.remove();
+  async function submit() {
+    if (!act || running) return;
+    running = new AbortController();
+    showRunning(true);
+    /** @param {string} progress */
+    const tell = (progress) => redraw(outcome, h("p", {}, progress));
+    tell("Under way…");
+    try {
+      toast(await act({ stop: running.signal, tell }));
+      dialog.close();
+    } catch (error) {
+      if (dialog.open) redraw(outcome, problem(error));
+      else toast(problem(error));
+    }
+    running = undefined;
+    showRunning(false);
+    if (dialog.open) replan(0);
+    done();
+  }
+
+  /** @param {boolean} yes */
+  function showRunning(yes) {
+    fields.disabled = proceed.disabled = yes;
+    cancel.disabled = yes && !stoppable;
+    cancel.textContent = yes && stoppable ? "Stop" : "Cancel";
+    if (yes) cancel.focus();
+  }
+
+  function leave() {
+    if (running) running.abort();
+    else dialog.close();
+  }
+
+  for (const input of inputs) input.addEventListener("input", () => replan(TYPING_MILLISECONDS));
+  dialog.oncancel = (event) => {
+    if (running) event.preventDefault();
+    running?.abort();
+  };
+  dialog.onclose = () => {
+    planning.abort();
+    running?.abort(); // a second Escape, or Back, closes a dialog whatever it says
+    dialog.remove();
+  };
   document.body.append(dialog);
   dialog.showModal();
+  replan(0);
 }
 
-/** @param {Child | Child[]} content */
-function toast(content) {
-  const element = part("#toasts").appendChild(h("div", { class: "toast" }, content));
-  setTimeout(() => element.remove(), TOAST_MILLISECONDS);
+/**
+ * Tells of an outcome. One that needs a second look stays until it is dismissed.
+ * @param {Child | Child[]} content
+ */
+export function toast(content) {
+  /** @type {HTMLElement} */
+  const element = h("div", { class: "toast" }, h("div", {}, content), button("×", () => element.remove(), { "aria-label": "Dismiss" }));
+  part("#toasts").append(element);
+  if (!element.querySelector(".notice")) setTimeout(() => element.remove(), TOAST_MILLISECONDS);
 }

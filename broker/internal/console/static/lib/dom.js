@@ -1,6 +1,6 @@
 // Builds the page. A string only ever becomes a text node or an attribute's value, never markup.
 
-/** @typedef {Node | string | false | null | undefined} Child */
+/** @typedef {Node | string | false | 0 | null | undefined} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes */
 
 /**
@@ -46,34 +46,41 @@ function nodes(children) {
 }
 
 /**
- * Gives an element new content, but keeps the nodes that fit, so that focus,
- * selected text, scrolling and opened details survive a refresh.
+ * Gives an element new content, but keeps the nodes that stand for the same things, so that focus, selected text,
+ * scrolling and opened details survive a refresh. A data-key says what a node stands for, wherever it moves.
+ * An element with data-own draws its content itself.
  * @param {Element} parent
  * @param {...(Child | Child[])} children
  */
 export function redraw(parent, ...children) {
-  const before = [...parent.childNodes];
-  const after = nodes(children);
-  after.forEach((next, i) => {
-    const old = before[i];
-    if (!old) {
-      parent.append(next);
-    } else if (old instanceof Element && next instanceof Element && sameThing(old, next)) {
-      copyAttributes(old, next);
-      redraw(old, [...next.childNodes]);
-    } else if (!old.isEqualNode(next)) {
-      old.replaceWith(next);
-    }
-  });
-  before.slice(after.length).forEach((old) => old.remove());
+  const focused = document.activeElement;
+  patch(parent, nodes(children));
+  if (focused instanceof HTMLElement && focused !== document.activeElement) focused.focus({ preventScroll: true }); // a move drops the focus
 }
 
 /**
- * @param {Element} a
- * @param {Element} b
+ * @param {Element} parent
+ * @param {Node[]} wanted
  */
-function sameThing(a, b) {
-  return a.tagName === b.tagName && a.getAttribute("data-key") === b.getAttribute("data-key");
+function patch(parent, wanted) {
+  const spare = Map.groupBy([...parent.childNodes], identity);
+  const after = wanted.map((next) => {
+    const old = spare.get(identity(next))?.shift();
+    if (old instanceof Element && next instanceof Element) {
+      copyAttributes(old, next);
+      if (!old.hasAttribute("data-own")) patch(old, [...next.childNodes]);
+    } else if (old && old.nodeValue !== next.nodeValue) {
+      old.nodeValue = next.nodeValue;
+    }
+    return old ?? next;
+  });
+  for (const old of [...spare.values()].flat()) old.remove();
+  after.forEach((node, i) => parent.childNodes[i] === node || parent.insertBefore(node, parent.childNodes[i] ?? null));
+}
+
+/** @param {Node} node */
+function identity(node) {
+  return node instanceof Element ? `${node.tagName} ${node.classList[0]} ${node.getAttribute("data-key")}` : node.nodeName;
 }
 
 /**

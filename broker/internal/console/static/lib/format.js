@@ -12,9 +12,10 @@ export const dollars = new Intl.NumberFormat("en", { style: "currency", currency
 /**
  * @param {number} n
  * @param {string} noun
+ * @param {string} plural
  */
-export function counted(n, noun) {
-  return `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
+export function counted(n, noun, plural = `${noun}s`) {
+  return `${count(n)} ${n === 1 ? noun : plural}`;
 }
 
 /** @param {number} n events a second */
@@ -45,7 +46,15 @@ export function duration(seconds) {
   if (minutes < 1) return `${Math.floor(seconds)} s`;
   if (hours < 1) return `${minutes} min ${Math.floor(seconds % 60)} s`;
   if (hours < 24) return `${hours} h ${minutes % 60} min`;
-  return `${Math.floor(hours / 24)} d ${hours % 24} h`;
+  return `${Math.floor(hours / 24)} d${hours % 24 ? ` ${hours % 24} h` : ""}`;
+}
+
+/**
+ * @param {string} when
+ * @param {string} now by the broker's clock
+ */
+export function secondsSince(when, now) {
+  return Math.max(0, Date.parse(now) - Date.parse(when)) / 1000;
 }
 
 /**

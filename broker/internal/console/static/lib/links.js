@@ -8,21 +8,43 @@ import { badge } from "./widgets.js";
  * @param {Record<string, string>} parameters
  */
 export function address(view, parameters) {
-  return `#/${view}?${new URLSearchParams(parameters)}`;
+  return `#/${view}?${new URLSearchParams(Object.entries(parameters).filter(([, value]) => value))}`.replace(/\?$/, "");
 }
 
-/** @param {string} destination such as queue://orders */
-export function split(destination) {
-  const [, kind = "queue", name] = /^(?:((?:temp-)?(?:queue|topic)):\/\/)?(.*)$/s.exec(destination) ?? [];
-  return { kind, name, isQueue: kind.endsWith("queue") };
+/**
+ * Reads a destination in any way that the broker would: queue://orders, /queue/orders or a bare name.
+ * @param {string} text
+ * @param {string} bareKind
+ */
+export function split(text, bareKind = "queue") {
+  const [, scheme, folder, name] = /^(?:((?:temp-)?(?:queue|topic)):\/\/|\/((?:temp-)?(?:queue|topic))\/)?(.*)$/s.exec(text) ?? [];
+  const kind = scheme ?? folder ?? bareKind;
+  return { kind, name, destination: `${kind}://${name}`, isQueue: kind.endsWith("queue"), isMany: /,|(^|\.)[*>](\.|$)/.test(name) };
+}
+
+/**
+ * Reports whether a pattern, or a list of names and patterns, covers a destination.
+ * @param {string} list
+ * @param {string} destination
+ */
+export function covers(list, destination) {
+  const { kind, name } = split(list);
+  const one = split(destination);
+  const words = one.name.split(".");
+  return name.split(",").map((part) => split(part.trim(), kind)).some((pattern) => {
+    const wanted = pattern.name.split(".");
+    const rest = wanted.indexOf(">");
+    return pattern.kind === one.kind && (rest < 0 ? wanted.length === words.length : rest <= words.length)
+      && wanted.slice(0, rest < 0 ? undefined : rest).every((word, i) => word === "*" || word === words[i]);
+  });
 }
 
 /** @param {string} destination */
 export function destinationLink(destination) {
-  const { kind, name, isQueue } = split(destination);
+  const { kind, name, isQueue, isMany } = split(destination);
   return [
     badge(kind, isQueue ? "in" : "out", "kind"),
-    h("a", { class: "name", href: address("destination", { name: destination }) }, name),
+    isMany ? h("span", { class: "name" }, name) : h("a", { class: "name", href: address("destination", { name: destination }) }, name),
   ];
 }
 
@@ -35,9 +57,18 @@ export function subscriptionLink(clientId, name) {
 }
 
 /**
+ * @param {string} view
+ * @param {Record<string, string>} parameters
+ * @param {import("./dom.js").Child} label
+ */
+export function viewLink(view, parameters, label) {
+  return h("a", { href: address(view, parameters) }, label);
+}
+
+/**
  * @param {string} id of a trace, a message or a correlation
  * @param {import("./dom.js").Child} label
  */
 export function traceLink(id, label) {
-  return h("a", { href: address("trace", { id }) }, label);
+  return viewLink("trace", { id }, label);
 }

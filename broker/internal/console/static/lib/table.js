@@ -2,57 +2,73 @@
 
 import { h, redraw } from "./dom.js";
 import { count } from "./format.js";
+import { button } from "./widgets.js";
+
+/** @import { Child } from "./dom.js" */
+/** @import { Place } from "./place.js" */
 
 const PAGE = 50;
-
-/** @typedef {import("./dom.js").Child} Child */
 
 /**
  * @template Row
  * @typedef {object} Column
  * @property {string} title
  * @property {(row: Row) => Child | Child[]} cell
- * @property {"number" | "chart" | "wide" | "actions"} [kind]
+ * @property {"number" | "chart" | "wide" | "address" | "actions"} [kind]
  * @property {string} [sort] what the API calls this order
  */
 
 /**
+ * On a narrow screen each row becomes a block, whose cells show their column's title.
  * @template Row
  * @param {Column<Row>[]} columns
  * @param {Row[]} rows
+ * @param {(row: Row) => unknown} identify
  * @param {{by: string, choose: (by: string) => void}} [sorting]
  */
-export function table(columns, rows, sorting) {
+export function table(columns, rows, identify, sorting) {
   const headings = columns.map(({ title, kind, sort }) => {
     if (!sort || !sorting) return h("th", { scope: "col", class: kind }, title);
     const direction = kind === "number" ? "descending" : "ascending";
-    return h("th", { scope: "col", class: kind, "aria-sort": sort === sorting.by && direction },
-      h("button", { onclick: () => sorting.choose(sort) }, title));
+    return h("th", { scope: "col", class: kind, "aria-sort": sort === sorting.by && direction }, button(title, () => sorting.choose(sort)));
   });
-  return h("div", { class: "scroll" }, h("table", {},
+  return h("div", { class: "scroll", tabindex: 0 }, h("table", {},
     h("thead", {}, h("tr", {}, headings)),
-    h("tbody", {}, rows.map((row) => h("tr", {}, columns.map(({ kind, cell }) => h("td", { class: kind }, cell(row))))))));
+    h("tbody", {}, rows.map((row) => h("tr", { "data-key": JSON.stringify(identify(row)) },
+      columns.map(({ title, kind, cell }) => h("td", { class: kind, "data-title": title }, cell(row))))))));
 }
 
-/** Shows one page of a listing, and remembers which. */
+/** Shows one page of a listing. Which page, and in what order, is part of the place. */
 export class Pager {
   element = h("div");
-  #offset = 0;
-  #refresh;
+  #place;
+  #parameter;
 
-  /** @param {() => void} refresh */
-  constructor(refresh) {
-    this.#refresh = refresh;
+  /**
+   * @param {Place} place
+   * @param {string} parameter differs between the listings of one view
+   */
+  constructor(place, parameter = "page") {
+    this.#place = place;
+    this.#parameter = parameter;
+  }
+
+  get #page() {
+    return Math.min(1e6, Math.max(1, parseInt(this.#place.get(this.#parameter)) || 1));
   }
 
   get query() {
-    return { offset: this.#offset, limit: PAGE };
+    return { offset: (this.#page - 1) * PAGE, limit: PAGE };
   }
 
-  /** @param {number} offset */
-  turnTo(offset) {
-    this.#offset = offset;
-    this.#refresh();
+  /** @param {string} usual */
+  sorting(usual) {
+    return { by: this.#place.get("sort") || usual, choose: (/** @type {string} */ sort) => this.#place.set({ sort, [this.#parameter]: "" }) };
+  }
+
+  /** @param {number} page */
+  #turnTo(page) {
+    this.#place.set({ [this.#parameter]: page > 1 ? String(page) : "" });
   }
 
   /**
@@ -61,15 +77,56 @@ export class Pager {
    * @param {Node} whenEmpty
    */
   show(total, rows, whenEmpty) {
-    const offset = this.#offset;
-    if (offset > 0 && offset >= total) {
-      this.turnTo(0); // the listing has shrunk
+    const page = this.#page;
+    const last = Math.max(1, Math.ceil(total / PAGE));
+    if (page > last) {
+      this.#turnTo(last); // the listing has shrunk
       return;
     }
     redraw(this.element, total > 0 ? rows : whenEmpty,
-      total > PAGE && h("div", { class: "pager" },
-        `${count(offset + 1)}–${count(Math.min(total, offset + PAGE))} of ${count(total)}`,
-        h("button", { disabled: offset === 0, onclick: () => this.turnTo(offset - PAGE) }, "Previous"),
-        h("button", { disabled: offset + PAGE >= total, onclick: () => this.turnTo(offset + PAGE) }, "Next")));
+      last > 1 && pageButtons(`${count((page - 1) * PAGE + 1)}–${count(Math.min(total, page * PAGE))} of ${count(total)}`,
+        page > 1 && (() => this.#turnTo(page - 1)), page < last && (() => this.#turnTo(page + 1))));
   }
+}
+
+/** The pages of a listing that goes by cursors. The place has where each page after the first began. */
+export class Trail {
+  #place;
+
+  /** @param {Place} place */
+  constructor(place) {
+    this.#place = place;
+  }
+
+  get #cursors() {
+    return this.#place.get("after").split(" ").filter(Boolean);
+  }
+
+  get after() {
+    return this.#cursors.at(-1);
+  }
+
+  back() {
+    this.#place.set({ after: this.#cursors.slice(0, -1).join(" ") });
+  }
+
+  /**
+   * @param {string} text
+   * @param {string | undefined} next
+   */
+  buttons(text, next) {
+    const cursors = this.#cursors;
+    return pageButtons(cursors.length > 0 || next ? `Page ${cursors.length + 1}: ${text}` : text,
+      cursors.length > 0 && (() => this.back()), Boolean(next) && (() => this.#place.set({ after: [...cursors, next].join(" ") })));
+  }
+}
+
+/**
+ * @param {string} text
+ * @param {false | (() => void)} previous
+ * @param {false | (() => void)} next
+ */
+function pageButtons(text, previous, next) {
+  return h("div", { class: "pager" }, h("span", {}, text),
+    (previous || next) && [button("Previous", () => previous && previous(), { disabled: !previous }), button("Next", () => next && next(), { disabled: !next })]);
 }

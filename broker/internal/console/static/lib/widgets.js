@@ -1,5 +1,6 @@
 // The pieces that views are made of.
 
+import { Doubt } from "./api.js";
 import { h } from "./dom.js";
 import { count } from "./format.js";
 
@@ -8,7 +9,7 @@ import { count } from "./format.js";
 
 /**
  * @param {Child | Child[]} title
- * @param {Child} subtitle
+ * @param {Child | Child[]} subtitle
  * @param {...Child} controls
  */
 export function heading(title, subtitle, ...controls) {
@@ -33,6 +34,18 @@ export function card(title, controls, ...content) {
 export function tile(label, figure, detail, picture) {
   return h("div", { class: "card tile" }, h("h2", {}, label), h("strong", {}, figure), h("small", {}, detail), picture);
 }
+
+/**
+ * Makes a button that a refresh never takes for another.
+ * @param {string} label
+ * @param {() => unknown} onclick
+ * @param {import("./dom.js").Attributes} [attributes]
+ */
+export function button(label, onclick, attributes) {
+  return h("button", { type: "button", "data-key": label, onclick, ...attributes }, label);
+}
+
+export const DANGER = { class: "danger" };
 
 /**
  * @param {string} text
@@ -63,15 +76,34 @@ export function empty(title, advice) {
 /**
  * @param {Tone} tone
  * @param {string} title
- * @param {string} text
+ * @param {...(Child | Child[])} text
  */
-export function notice(tone, title, text) {
-  return h("p", { class: `notice tone-${tone}`, role: tone === "bad" && "alert" }, h("strong", {}, title), " ", text);
+export function notice(tone, title, ...text) {
+  return h("p", { class: `notice tone-${tone}`, role: tone === "bad" && "alert" }, h("strong", {}, title), " ", ...text);
 }
 
 /** @param {unknown} error */
 export function problem(error) {
-  return notice("bad", "That failed.", error instanceof Error ? error.message : String(error));
+  if (!(error instanceof Doubt)) return notice("bad", "That failed.", textOf(error));
+  return notice("warn", "It is not known whether that took effect.", sentence(error.message), " Look before you do it again.");
+}
+
+/** @param {unknown} error */
+export function textOf(error) {
+  return sentence(error instanceof Error ? error.message : String(error));
+}
+
+/** @param {string} text as the API words it, without a capital or a full stop */
+export function sentence(text) {
+  return text.replace(/^(the|this|that|there|no|an?|it|user|over)\b/, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
+}
+
+/**
+ * Lists what only the command line can do.
+ * @param {[string, string][]} commands each with what it is for
+ */
+export function commandList(commands) {
+  return h("ul", { class: "commands" }, commands.map(([command, purpose]) => h("li", {}, h("code", {}, command), h("span", { class: "muted" }, purpose))));
 }
 
 /**
@@ -94,7 +126,7 @@ export function field(label, control) {
 /**
  * @param {string} label
  * @param {Record<string, string>} options their texts, by value
- * @param {string | null} chosen
+ * @param {string} [chosen]
  */
 export function choice(label, options, chosen) {
   return h("select", { "aria-label": label },
@@ -104,8 +136,28 @@ export function choice(label, options, chosen) {
 /**
  * Makes the box that the "/" key leads to.
  * @param {string} label
- * @param {string | null} value
+ * @param {string} [value]
  */
-export function searchBox(label, value) {
-  return h("input", { type: "search", "aria-label": label, placeholder: label, "aria-keyshortcuts": "/", spellcheck: "false", value: value ?? "" });
+export function searchBox(label, value = "") {
+  return h("input", { type: "search", "aria-label": label, placeholder: label, "aria-keyshortcuts": "/", spellcheck: "false", value });
+}
+
+/** @param {import("./dom.js").Attributes} [attributes] */
+export function textBox(attributes) {
+  return h("input", { spellcheck: "false", autocapitalize: "off", ...attributes });
+}
+
+/**
+ * Makes a form that stays on the page.
+ * @param {string} style its class
+ * @param {() => void} submit
+ * @param {...(Child | Child[])} content
+ */
+export function form(style, submit, ...content) {
+  /** @param {Event} event */
+  function onsubmit(event) {
+    event.preventDefault();
+    submit();
+  }
+  return h("form", { class: style, onsubmit }, ...content);
 }

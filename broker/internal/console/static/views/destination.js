@@ -1,73 +1,76 @@
 // One destination: its figures, why its messages wait, its consumers and its messages.
 
-import { get } from "../lib/api.js";
-import { meter, sparkline } from "../lib/chart.js";
+import { get, refusedWith } from "../lib/api.js";
+import { sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
 import { bytes, count, duration, perSecond } from "../lib/format.js";
-import { address, split } from "../lib/links.js";
-import { Pager, table } from "../lib/table.js";
-import { badge, card, empty, heading, notice, tile } from "../lib/widgets.js";
+import { split, viewLink } from "../lib/links.js";
+import { learnRights, mayChange, mayRead } from "../lib/rights.js";
+import { badge, button, card, DANGER, heading, notice, tile } from "../lib/widgets.js";
 import { browser } from "./browse.js";
-import { readings, recordDestinations } from "./destinations.js";
+import { askToDeleteDestination, askToPause, askToResume } from "./changes.js";
+import { consumerList } from "./consumers.js";
+import { readings, recordDestinations, warnings } from "./destinations.js";
+import { kickButton } from "./kick.js";
 import { sendButton } from "./send.js";
 import { subscriptionList } from "./subscriptions.js";
+import { exportLink } from "./transfer.js";
 
-/** @import { Consumer, Destination, Diagnosis, OpenView, Page } from "../lib/types.js" */
-
-/** @type {import("../lib/table.js").Column<Consumer>[]} */
-const consumerColumns = [
-  {
-    title: "Client",
-    kind: "wide",
-    cell: (c) => [
-      h("span", { class: "name", title: c.id }, c.clientId ?? c.id),
-      c.subscription && badge("durable", "plain"), c.exclusive && badge("exclusive", "plain"), c.browser && badge("browser", "plain"),
-    ],
-  },
-  { title: "Selector", kind: "wide", cell: (c) => h("code", {}, c.selector) },
-  { title: "Protocol", cell: (c) => c.protocol },
-  { title: "From", cell: (c) => [c.user && `${c.user} at `, c.remote] },
-  { title: "Instance", cell: (c) => h("code", {}, c.instance) },
-  { title: "In flight of prefetch", kind: "number", cell: (c) => `${count(c.inFlight)} of ${count(c.prefetch)}` },
-  { title: "Prefetch used", kind: "chart", cell: (c) => meter(c.inFlight / c.prefetch, c.inFlight >= c.prefetch ? "warn" : "in") },
-];
+/** @import { Destination, Diagnosis, OpenView, Page } from "../lib/types.js" */
 
 /** @type {OpenView} */
-export function destinationView(parameters, refresh) {
-  const { kind, name, isQueue } = split(parameters.get("name") ?? "");
-  const destination = `${kind}://${name}`;
+export function destinationView(place) {
+  const { kind, name, destination, isQueue } = split(place.get("name"));
+  const state = h("span");
+  const buttons = h("div", { class: "row" });
   const tiles = h("div", { class: "tiles" });
   const reasons = h("div", { class: "stack" });
-  const consumers = new Pager(refresh);
-  const messages = isQueue ? browser({ destination }, name, refresh) : undefined;
-  const kept = messages ?? subscriptionList(destination, refresh);
-  const sent = () => {
-    messages?.reload();
-    refresh();
-  };
+  const consumers = consumerList(destination, place);
+  const messages = isQueue ? browser({ name, path: "messages", query: { destination } }, place) : undefined;
+  const subscriptions = isQueue ? undefined : subscriptionList(destination, place);
+  const lists = h("div", { class: "stack" }, consumers.element, messages?.element, subscriptions?.element);
+  const changed = messages?.reload ?? place.refresh;
+
+  /** @param {Destination | undefined} figures */
+  function actions(figures) {
+    const lasting = figures && !kind.startsWith("temp");
+    return [
+      lasting && exportLink(destination),
+      lasting && isQueue && mayChange(destination) && (figures.paused
+        ? button("Resume…", () => askToResume(destination, changed), { "data-key": "pause" })
+        : button("Pause…", () => askToPause(destination, changed), { "data-key": "pause" })),
+      lasting && mayChange(destination) && button(`Delete the ${kind}…`, () => askToDeleteDestination(destination, changed), DANGER),
+      sendButton(destination, changed),
+    ];
+  }
 
   return {
     title: name,
     content: [
-      heading([name, badge(kind, isQueue ? "in" : "out")],
-        h("a", { href: address("traces", { destination }) }, "Recent traces of messages sent here"),
-        sendButton(destination, sent)),
-      tiles, reasons, card("Consumers", [], consumers.element), kept.element,
+      heading([name, badge(kind, isQueue ? "in" : "out"), state], [
+        viewLink("traces", { destination }, "Recent traces"), " · ", viewLink("history", { destination }, "Its history"), " · ",
+        viewLink("schedule", { destination }, "Scheduled for it"), " · ", viewLink("routes", { to: destination }, "Where a message would go"),
+      ], buttons),
+      tiles, reasons, lists,
     ],
-    async load(signal) {
-      /** @type {Page<Destination>} */
-      const { items } = await get("destinations", { destination }, signal);
+    async load(signal, overview) {
+      /** @type {[Page<Destination>, void]} */
+      const [{ items }] = await Promise.all([get("destinations", { destination }, signal), learnRights([destination], signal)]);
       const figures = items.find((d) => d.destination === destination);
       if (figures) recordDestinations([figures]);
-      /** @type {[Page<Consumer>, Diagnosis | undefined, void]} */
-      const [attached, why] = await Promise.all([
-        get("consumers", { destination, ...consumers.query }, signal),
-        figures && get("why", { destination }, signal),
-        kept.load(signal, figures),
-      ]);
+      redraw(buttons, actions(figures));
+      redraw(state, figures && warnings(figures));
       redraw(tiles, figures && figureTiles(figures));
-      redraw(reasons, figures ? diagnosis(why) : notice("plain", `There is no such ${kind} now.`, "It appears when a client uses it."));
-      consumers.show(attached.total, table(consumerColumns, attached.items), empty("No consumers", "No client is subscribed."));
+      lists.hidden = !mayRead(destination);
+      if (lists.hidden) {
+        redraw(reasons, notice("plain", `You may not read this ${kind}.`, "So this page cannot say whether it exists, or what it holds."));
+        return;
+      }
+      const [why] = await Promise.all([
+        diagnose(destination, signal), consumers.load(signal), subscriptions?.load(signal),
+        messages?.load(signal, [overview.epoch, figures?.waiting, figures?.inFlight, figures?.enqueued, figures?.dequeued], destination),
+      ]);
+      redraw(reasons, !figures && notice("plain", `There is no such ${kind} now.`, "It appears when a client uses it."), diagnosis(why, place.refresh));
     },
   };
 }
@@ -76,7 +79,7 @@ export function destinationView(parameters, refresh) {
 function figureTiles(d) {
   const { destination, redelivered = 0, expired = 0, evicted = 0, deadLettered = 0 } = d;
   return [
-    tile("Waiting", count(d.waiting), d.oldestAgeSeconds ? `the oldest for ${duration(d.oldestAgeSeconds)}` : `${count(d.inFlight)} in flight`,
+    tile("Waiting", count(d.waiting), `${count(d.inFlight)} in flight${d.oldestAgeSeconds ? `, the oldest ${duration(d.oldestAgeSeconds)} old` : ""}`,
       sparkline(["warn", readings.levels(`waiting ${destination}`)])),
     tile("Messages in", perSecond(readings.rate(`in ${destination}`)), `${count(d.enqueued)} in all`, sparkline(["in", readings.rates(`in ${destination}`)])),
     tile("Messages out", perSecond(readings.rate(`out ${destination}`)), `${count(d.dequeued)} in all`, sparkline(["out", readings.rates(`out ${destination}`)])),
@@ -85,9 +88,23 @@ function figureTiles(d) {
   ];
 }
 
-/** @param {Diagnosis | undefined} why */
-function diagnosis(why) {
-  if (!why?.reasons.length) return false;
-  return card("Why messages wait", [], h("ul", { class: "reasons" },
-    why.reasons.map(({ code, text }) => h("li", {}, badge(code.replaceAll("-", " "), "warn"), text))));
+/**
+ * @param {string} destination
+ * @param {AbortSignal} signal
+ * @returns {Promise<Diagnosis>}
+ */
+function diagnose(destination, signal) {
+  return get("why", { destination }, signal).catch((error) => {
+    if (refusedWith(error, 404)) return { reasons: [] };
+    throw error;
+  });
+}
+
+/**
+ * @param {Diagnosis} why
+ * @param {() => void} refresh
+ */
+function diagnosis({ reasons }, refresh) {
+  return reasons.length > 0 && card("Why messages wait", [], h("ul", { class: "reasons" }, reasons.map(({ code, text, connection }) =>
+    h("li", { "data-key": `${code} ${connection}` }, badge(code.replaceAll("-", " "), "warn"), h("span", {}, text), code === "consumer-holds" && kickButton(connection, refresh)))));
 }

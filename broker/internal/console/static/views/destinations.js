@@ -4,17 +4,21 @@ import { get } from "../lib/api.js";
 import { sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
 import { bytes, duration, rate } from "../lib/format.js";
-import { History } from "../lib/history.js";
-import { address, destinationLink, split } from "../lib/links.js";
+import { destinationLink, split } from "../lib/links.js";
+import { Readings } from "../lib/readings.js";
+import { mayChange, SOMEWHERE } from "../lib/rights.js";
 import { Pager, table } from "../lib/table.js";
-import { badge, card, choice, empty, figure, heading, searchBox } from "../lib/widgets.js";
+import { badge, button, card, choice, empty, figure, heading, searchBox } from "../lib/widgets.js";
+import { askToCreate } from "./changes.js";
+import { stuckBadge } from "./consumers.js";
 import { sendButton } from "./send.js";
 import { totalTiles } from "./totals.js";
+import { exportLink, importButton } from "./transfer.js";
 
 /** @import { Destination, OpenView, Page } from "../lib/types.js" */
 
 /** Of the destinations on the screen. One's own view carries on with the readings that the list made. */
-export const readings = new History();
+export const readings = new Readings();
 
 /** @param {Destination[]} destinations */
 export function recordDestinations(destinations) {
@@ -27,7 +31,7 @@ export function recordDestinations(destinations) {
 
 /** @type {import("../lib/table.js").Column<Destination>[]} */
 const columns = [
-  { title: "Name", kind: "wide", sort: "name", cell: (d) => [...destinationLink(d.destination), warning(d)] },
+  { title: "Name", kind: "wide", sort: "name", cell: (d) => [...destinationLink(d.destination), ...warnings(d)] },
   { title: "Waiting", kind: "number", sort: "waiting", cell: (d) => figure(d.waiting) },
   { title: "Backlog", kind: "chart", cell: (d) => sparkline(["warn", readings.levels(`waiting ${d.destination}`)]) },
   { title: "Oldest", kind: "number", sort: "age", cell: (d) => figure(d.oldestAgeSeconds, duration) },
@@ -41,46 +45,37 @@ const columns = [
 ];
 
 /** @param {Destination} d */
-function warning(d) {
+export function warnings(d) {
   const { name, isQueue } = split(d.destination);
-  if (Object.keys(d.blockedProducers ?? {}).length > 0) return badge("producers blocked", "bad");
-  if (!isQueue || d.waiting === 0 || d.consumers > 0) return false;
-  return /\bDLQ\b/.test(name) ? badge("dead letters", "bad") : badge("no consumer", "warn");
+  const unattended = isQueue && d.waiting > 0 && d.consumers === 0;
+  return [
+    d.paused && badge("paused", "warn"),
+    Object.keys(d.blockedProducers ?? {}).length > 0 && badge("producers blocked", "bad"),
+    stuckBadge(d),
+    unattended && (/\bDLQ\b/.test(name) ? badge("dead letters", "bad") : badge("no consumer", "warn")),
+  ];
 }
 
 /** @type {OpenView} */
-export function destinationsView(parameters, refresh) {
+export function destinationsView(place) {
+  const buttons = h("div", { class: "row" });
   const tiles = h("div", { class: "tiles" });
-  const pager = new Pager(refresh);
-  const search = searchBox("Filter by name", parameters.get("search"));
-  const kind = choice("Kind", { "": "All kinds", queue: "Queues", topic: "Topics", "temp-queue": "Temporary queues", "temp-topic": "Temporary topics" },
-    parameters.get("kind"));
-  let sort = parameters.get("sort") ?? "name";
-  const filter = () => ({ search: search.value.trim(), kind: kind.value, sort });
-
-  /** @param {string} by */
-  function choose(by) {
-    sort = by;
-    history.replaceState(null, "", address("destinations", filter()));
-    pager.turnTo(0);
-  }
-  search.oninput = kind.onchange = () => choose(sort);
-
+  const pager = new Pager(place);
+  const search = place.bind("search", searchBox("Filter by name"));
+  const kind = place.bind("kind", choice("Kind", { "": "All kinds", queue: "Queues", topic: "Topics", "temp-queue": "Temporary queues", "temp-topic": "Temporary topics" }));
   return {
     title: "Destinations",
-    content: [
-      heading("Destinations", "Every queue and topic of the cluster.", sendButton("", refresh)),
-      tiles,
-      card("Queues and topics", [search, kind], pager.element),
-    ],
+    content: [heading("Destinations", "The cluster's queues and topics, as far as you may read them.", buttons), tiles, card("Queues and topics", [search, kind], pager.element)],
     async load(signal, overview) {
+      const sorting = pager.sorting("name");
       /** @type {Page<Destination>} */
-      const { total, items } = await get("destinations", { ...filter(), ...pager.query }, signal);
+      const { total, items } = await get("destinations", { search: place.get("search"), kind: place.get("kind"), sort: sorting.by, ...pager.query }, signal);
       recordDestinations(items);
+      redraw(buttons, exportLink(""), importButton(place.refresh), mayChange(SOMEWHERE) && button("Create…", () => askToCreate(place.refresh)), sendButton("", place.refresh));
       redraw(tiles, totalTiles(overview));
-      pager.show(total, table(columns, items, { by: sort, choose }), search.value || kind.value
+      pager.show(total, table(columns, items, (d) => d.destination, sorting), place.get("search") || place.get("kind")
         ? empty("Nothing matches", "The filter looks for its text anywhere in a name, in any letter case.")
-        : empty("No destinations yet", "A queue or topic appears when a client first uses it. Send a message to make one."));
+        : empty("No destinations to show", "A queue or topic appears when a client first uses it."));
     },
   };
 }

@@ -1,38 +1,53 @@
-// One browsed message: a line that opens to show all of it.
+// One message: a line that opens to show all of it.
 
 import { h } from "../lib/dom.js";
-import { bytes, shorten, time } from "../lib/format.js";
-import { traceLink } from "../lib/links.js";
+import { bytes, count, shorten, time } from "../lib/format.js";
+import { split, traceLink } from "../lib/links.js";
 import { badge, facts } from "../lib/widgets.js";
+import { bodyPanel, isBinary } from "./body.js";
 
 /** @import { Child } from "../lib/dom.js" */
 /** @import { Message } from "../lib/types.js" */
 
-/** @param {Message} message */
-export function isDeadLetter(message) {
-  return message.properties?.some(({ name }) => name === "dlqDeliveryFailureCause") ?? false;
+export const CAUSE = "dlqDeliveryFailureCause";
+
+/**
+ * Returns why a dead letter died, and nothing for another message.
+ * @param {Message} message
+ */
+export function causeOf(message) {
+  return message.properties?.find(({ name }) => name === CAUSE)?.value;
 }
 
 /**
  * @param {Message} message
- * @param {Child[] | false} buttons
+ * @param {import("./body.js").Refetch} refetch
+ * @param {Child[]} buttons
  */
-export function messageRow(message, buttons) {
-  const { body, bodyBase64, size = 0, traceId } = message;
-  const binary = body === undefined && bodyBase64 !== undefined;
-  const form = [message.encoding ?? "text", binary && "as base64", message.truncated && `the start of ${bytes(size)}`];
-  return h("details", { class: "message", "data-key": message.id },
+export function messageRow(message, refetch, buttons) {
+  const { body, size = 0, due, timestamp } = message;
+  const panel = bodyPanel(message, refetch);
+  const cause = causeOf(message);
+  const when = due ?? timestamp;
+  return h("details", { class: "message", "data-key": message.entry ?? message.id, ontoggle: panel.complete },
     h("summary", {},
-      h("span", { class: "muted" }, message.timestamp ? time(message.timestamp) : "–"),
-      h("code", { class: !body && "muted" }, body ? shorten(body, 200) : binary ? "(binary)" : "(empty)"),
-      h("span", {}, message.heldBy && badge("in flight", "out"), isDeadLetter(message) && badge("dead letter", "bad")),
-      h("span", { class: "muted" }, bytes(size))),
+      h("span", { class: "muted" }, due && "due ", when ? time(when) : "–"),
+      h("code", { class: !body && "muted" }, body ? shorten(body, 200) : isBinary(message) ? "(binary)" : "(empty)"),
+      h("span", { class: "muted" }, message.heldBy && badge("in flight", "out"), " ", bytes(size)),
+      due && h("span", { class: "remark" }, "for ", h("span", { class: "name" }, message.destination), repeats(message)),
+      cause !== undefined && h("span", { class: "remark" },
+        badge("dead letter", "bad"), " from ", h("span", { class: "name" }, split(message.originalDestination ?? "").name), `: ${shorten(cause, 300)}`)),
     h("div", {},
+      panel.element,
       h("div", {},
-        h("h3", {}, `Body (${form.filter(Boolean).join(", ")})`),
-        h("pre", { tabindex: 0 }, body ?? bodyBase64),
-        h("div", { class: "row" }, traceId ? traceLink(traceId, "Open its trace") : h("span", { class: "muted" }, "Not traced"), buttons)),
-      h("div", {}, h("h3", {}, "Headers and properties"), facts([...headers(message), ...properties(message)]))));
+        h("h3", {}, "Headers"), facts(headers(message)),
+        message.properties && [h("h3", {}, "Properties"), facts(properties(message))]),
+      h("div", { class: "row" }, buttons)));
+}
+
+/** @param {Message} message */
+function repeats({ repeats = 0 }) {
+  return repeats < 0 ? ", and again for ever" : repeats > 0 && `, and ${count(repeats)} more after that`;
 }
 
 /**
@@ -47,11 +62,13 @@ function headers(m) {
     ["reply to", m.replyTo],
     ["type", m.type],
     ["group", m.groupId],
+    ["group sequence", m.groupSequence && String(m.groupSequence)],
     ["user", m.userId],
     ["priority", String(m.priority ?? 4)],
     ["persistent", m.persistent === false ? "no" : "yes"],
-    ["expires", m.expiration ? time(m.expiration) : undefined],
-    ["deliveries", m.deliveries ? String(m.deliveries) : undefined],
+    ["sent", m.timestamp && time(m.timestamp)],
+    ["expires", m.expiration && time(m.expiration)],
+    ["deliveries", m.deliveries && String(m.deliveries)],
     ["held by", m.heldBy],
   ];
 }
@@ -61,8 +78,6 @@ function headers(m) {
  * @returns {[string, Child][]}
  */
 function properties(m) {
-  return (m.properties ?? []).map(({ name, value, type = "string", base64 }) => {
-    const form = base64 ? "base64" : type;
-    return [name, h("span", {}, value, form !== "string" && h("span", { class: "muted" }, ` (${form})`))];
-  });
+  return (m.properties ?? []).map(({ name, value, type = "string", base64 }) =>
+    [name, h("span", {}, h("span", {}, value), " ", badge(base64 ? `${type}, as base64` : type, "plain"))]);
 }

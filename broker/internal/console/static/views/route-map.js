@@ -1,114 +1,142 @@
-// Draws routes as trees that grow to the right. A destination that is reached twice is drawn twice, so that no lines cross.
+// Draws routes as trees. A destination that is reached twice is drawn twice with all that follows it, so that no lines cross.
 
-import { h, svg } from "../lib/dom.js";
-import { count, perSecond, shorten } from "../lib/format.js";
+import { h } from "../lib/dom.js";
+import { count, perSecond } from "../lib/format.js";
 import { address, split } from "../lib/links.js";
+import { badge } from "../lib/widgets.js";
 
 /** @import { Route } from "../lib/types.js" */
 
-/** @typedef {{destination: string, column: number, y: number, branches: {route: Route, to: Stop}[]}} Stop */
-
-const BOX_HEIGHT = 44;
-const NARROWEST_BOX = 230;
-const WIDEST_BOX = 340;
-const GAP = 1.3; // between columns, in box widths: a bend, then a straight line with labels
-const LETTER = 7.3;
-const ROW = 58;
-const MARGIN = 20;
+/**
+ * @typedef {object} Stop
+ * @property {string} destination
+ * @property {{route: Route, to: Stop}[]} branches
+ * @property {"circle" | "cut"} [ends] why its branches are not drawn
+ */
 
 /**
- * @param {Route[]} routes
- * @param {number} room in pixels, beyond which the map scrolls
- * @param {(route: Route) => number | undefined} rateOf
+ * @typedef {object} Colouring
+ * @property {(route: Route) => number | undefined} rateOf
+ * @property {Set<string>} hiddenFrom sources with routes that the user may not see
+ * @property {{taken: (route: Route) => boolean, keeps: (destination: string) => boolean}} [trial]
  */
-export function routeMap(routes, room, rateOf) {
-  const stops = layOut(routes);
-  const boxesAcross = 1 + (1 + GAP) * Math.max(...stops.map((stop) => stop.column));
-  const boxWidth = Math.max(NARROWEST_BOX, Math.min(WIDEST_BOX, Math.floor((room - 2 * MARGIN) / boxesAcross)));
-  const width = boxesAcross * boxWidth + 2 * MARGIN;
-  const height = Math.max(...stops.map((stop) => stop.y)) + BOX_HEIGHT / 2 + MARGIN;
-  return h("div", { class: "scroll" }, svg("svg", { class: "map", width, height, role: "group", "aria-label": "Routes" },
-    stops.flatMap((stop) => [...stop.branches.map(({ route, to }) => line(route, stop, to, boxWidth, rateOf(route))), box(stop, boxWidth)])));
+
+// Widths on a page of 1,440 pixels, as in pictures.css.
+const ROOM = 1350;
+const STOP = 160;
+const LINE = 114;
+const FILTERED_LINE = 194;
+
+/** @param {Route} route */
+export const routeKey = ({ from, to, selector }) => JSON.stringify([from, to, selector ?? ""]);
+
+/**
+ * Returns where the trees begin: at the sources that nothing leads to, and then at those that only a circle does.
+ * @param {Route[]} routes
+ * @param {string[]} more sources that have no visible route
+ */
+export function roots(routes, more) {
+  const onward = Map.groupBy(routes, (route) => route.from);
+  const targets = new Set(routes.map((route) => route.to));
+  /** @type {Set<string>} */
+  const reached = new Set();
+  return [...new Set([...onward.keys(), ...more])].sort((a, b) => Number(targets.has(a)) - Number(targets.has(b))).filter((source) => {
+    if (reached.has(source)) return false;
+    const tree = new Set([source]);
+    for (const destination of tree) {
+      reached.add(destination);
+      for (const { to } of onward.get(destination) ?? []) if (!reached.has(to)) tree.add(to);
+    }
+    return true;
+  });
+}
+
+/**
+ * @param {string[]} sources
+ * @param {Route[]} routes
+ * @param {number} most stops in all, since chains that part and meet again multiply
+ */
+export function grow(sources, routes, most) {
+  const onward = Map.groupBy(routes, (route) => route.from);
+  /** @type {(destination: string, path: string[]) => Stop} */
+  const place = (destination, path) => {
+    const next = onward.get(destination) ?? [];
+    if (path.includes(destination)) return { destination, branches: [], ends: "circle" };
+    if (next.length > 0 && most <= 0) return { destination, branches: [], ends: "cut" };
+    most -= next.length;
+    return { destination, branches: next.map((route) => ({ route, to: place(route.to, [...path, destination]) })) };
+  };
+  return sources.map((source) => place(source, []));
+}
+
+/**
+ * @param {Stop[]} trees
+ * @param {Colouring} colouring
+ */
+export function routeMap(trees, colouring) {
+  return h("div", { class: "scroll", tabindex: 0 },
+    h("ul", { class: "map" }, trees.map((tree) =>
+      h("li", { class: width(tree) <= ROOM ? "tree across" : "tree", "data-key": tree.destination }, branch(tree, colouring, Boolean(colouring.trial))))));
+}
+
+/** @param {Stop} stop */
+const isFiltered = (stop) => stop.branches.some(({ route }) => route.selector);
+
+/**
+ * @param {Stop} stop
+ * @returns {number}
+ */
+function width(stop) {
+  const line = isFiltered(stop) ? FILTERED_LINE : LINE;
+  return STOP + Math.max(0, ...stop.branches.map(({ to }) => line + width(to)));
 }
 
 /**
  * @param {Stop} stop
- * @param {number} boxWidth
+ * @param {Colouring} colouring
+ * @param {boolean} lit the message that is being tried comes here
+ * @returns {HTMLElement}
  */
-function leftEdge(stop, boxWidth) {
-  return MARGIN + stop.column * (1 + GAP) * boxWidth;
-}
-
-/** @param {Route[]} routes */
-function layOut(routes) {
-  const undrawn = Map.groupBy(routes, (route) => route.from);
-  /** @type {Stop[]} */
-  const stops = [];
-  let nextY = MARGIN + BOX_HEIGHT / 2;
-
-  /**
-   * @param {string} destination
-   * @param {number} column
-   */
-  function place(destination, column) {
-    const onward = undrawn.get(destination) ?? [];
-    undrawn.delete(destination);
-    /** @type {Stop} */
-    const stop = { destination, column, y: nextY, branches: [] };
-    stops.push(stop);
-    stop.branches = onward.map((route) => ({ route, to: place(route.to, column + 1) }));
-    if (onward.length === 0) nextY += ROW;
-    else stop.y = (stop.branches[0].to.y + stop.branches[onward.length - 1].to.y) / 2;
-    return stop;
-  }
-
-  // Sources come first. What is left after them is part of a circle.
-  const reached = new Set(routes.map((route) => route.to));
-  for (const from of [...undrawn.keys()].sort((a, b) => Number(reached.has(a)) - Number(reached.has(b)))) {
-    if (!undrawn.has(from)) continue;
-    place(from, 0);
-    nextY += MARGIN;
-  }
-  return stops;
+function branch(stop, colouring, lit) {
+  const lines = stop.branches.map(({ route, to }) => {
+    const taken = lit && Boolean(colouring.trial?.taken(route));
+    const rate = colouring.rateOf(route) ?? 0;
+    const busy = colouring.trial ? taken : rate > 0;
+    return h("li", { class: `route${busy ? " busy" : route.passed || route.rule === "wildcard" ? "" : " unused"}`, "data-key": routeKey(route) },
+      h("div", { class: "label" },
+        h("div", {}, route.selector ? h("code", {}, route.selector) : h("span", { class: "muted" }, route.rule === "wildcard" ? "matches" : route.rule.replace("-", " "))),
+        h("div", { class: "muted" }, !lit ? traffic(route, rate) : taken ? badge("taken", "in") : [badge("passed over", "warn"), " ", route.refusal])),
+      branch(to, colouring, taken));
+  });
+  const hidden = colouring.hiddenFrom.has(stop.destination) && h("li", { class: "route unused" },
+    h("div", { class: "label" }, h("div"), h("div")), h("div", { class: "branch" }, h("div", { class: "stop tone-plain muted" }, "Destinations that you may not read")));
+  return h("div", { class: "branch" }, box(stop, colouring, lit), (lines.length > 0 || hidden) && h("ul", { class: isFiltered(stop) ? "onward filtered" : "onward" }, lines, hidden));
 }
 
 /**
  * @param {Route} route
- * @param {Stop} from
- * @param {Stop} to
- * @param {number} boxWidth
- * @param {number} [rate]
+ * @param {number} rate
  */
-function line({ selector, passed, refused }, from, to, boxWidth, rate = 0) {
-  const left = leftEdge(from, boxWidth) + boxWidth;
-  const right = leftEdge(to, boxWidth);
-  const straight = right - boxWidth;
-  const middle = (left + straight) / 2;
-  const traffic = [rate > 0 && perSecond(rate), passed > 0 && `${count(passed)} passed`, refused > 0 && `${count(refused)} refused`];
-  return svg("g", { class: `route ${rate > 0 ? "tone-in" : "tone-idle"}` },
-    svg("path", {
-      d: `M${left},${from.y} C${middle},${from.y} ${middle},${to.y} ${straight},${to.y} H${right - 9}`,
-      "stroke-width": Math.min(9, 1.5 + 2 * Math.log10(1 + rate)).toFixed(1),
-      "stroke-dasharray": passed === 0 && "4 4",
-    }),
-    svg("polygon", { points: `${right - 10},${to.y - 6} ${right - 1},${to.y} ${right - 10},${to.y + 6}` }),
-    selector && svg("text", { class: "selector", x: straight, y: to.y - 9 }, svg("title", {}, selector), shorten(selector, Math.floor(boxWidth / LETTER) - 2)),
-    svg("text", { class: "detail", x: straight, y: to.y + 18 }, traffic.filter(Boolean).join(" · ")));
+function traffic({ passed = 0, refused = 0 }, rate) {
+  return [rate > 0 && perSecond(rate), passed > 0 && `${count(passed)} passed`, refused > 0 && `${count(refused)} refused`].filter(Boolean).join(" · ");
 }
 
 /**
  * @param {Stop} stop
- * @param {number} width
+ * @param {Colouring} colouring
+ * @param {boolean} lit
  */
-function box(stop, width) {
-  const { destination, y, branches } = stop;
-  const x = leftEdge(stop, width);
-  const { kind, name, isQueue } = split(destination);
-  const isPattern = /[*>]/.test(name);
-  const rules = new Set(branches.map(({ route }) => route.rule.replace("-", " ")));
-  return svg("a", { class: `stop ${isQueue ? "tone-in" : "tone-out"}`, href: !isPattern && address("destination", { name: destination }) },
-    svg("title", {}, destination),
-    svg("rect", { x, y: y - BOX_HEIGHT / 2, width, height: BOX_HEIGHT, rx: 8, "stroke-dasharray": isPattern && "4 3" }),
-    svg("text", { x: x + 12, y: y - 3 }, shorten(name, Math.floor(width / LETTER) - 1)),
-    svg("text", { class: "detail", x: x + 12, y: y + 13 }, [isPattern ? `any such ${kind}` : kind, ...rules].join(" · ")));
+function box({ destination, branches, ends }, { trial }, lit) {
+  const { kind, name, isQueue, isMany } = split(destination);
+  const first = branches.find(({ route }) => route.rule !== "wildcard" && route.passed !== undefined)?.route; // only a listed route knows what its source keeps
+  const copy = first && (first.forwardOnly ? "keeps no copy" : first.keepsUnmatched ? "keeps what no route takes" : "keeps a copy");
+  const detail = [
+    isMany ? `any such ${kind}` : kind,
+    !lit && (isQueue ? copy : copy?.replace("keeps a copy", "subscribers too")),
+    ends && (ends === "circle" ? "reached before, and not again" : "leads on; filter to see where"),
+  ];
+  return h("div", { class: `stop ${isQueue ? "tone-in" : "tone-out"}${isMany ? " pattern" : ""}${lit ? " lit" : ""}` },
+    h(isMany ? "span" : "a", { class: "name", href: !isMany && address("destination", { name: destination }) },
+      name.split(/(?<=\.)/).flatMap((word) => [word, h("wbr")])),
+    h("small", {}, detail.filter(Boolean).join(" · "), " ", lit && trial?.keeps(destination) && badge("gets a copy", "good")));
 }

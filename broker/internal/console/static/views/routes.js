@@ -2,48 +2,66 @@
 
 import { get } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
-import { count } from "../lib/format.js";
-import { History } from "../lib/history.js";
-import { card, empty, heading, searchBox } from "../lib/widgets.js";
-import { routeMap } from "./route-map.js";
+import { count, counted } from "../lib/format.js";
+import { Readings } from "../lib/readings.js";
+import { card, empty, heading, notice, searchBox } from "../lib/widgets.js";
+import { grow, roots, routeKey, routeMap } from "./route-map.js";
+import { routeTrial } from "./route-trial.js";
 
-/** @import { OpenView, Page, Route } from "../lib/types.js" */
+/** @import { OpenView, Route, Routes } from "../lib/types.js" */
 
 const MOST_FETCHED = 1000;
-const MOST_DRAWN = 150;
+const MOST_DRAWN = 400;
 
-const readings = new History();
-
-/** @param {Route} route */
-const key = (route) => JSON.stringify([route.from, route.to, route.selector]);
+const readings = new Readings();
 
 /** @type {OpenView} */
-export function routesView(_parameters, refresh) {
+export function routesView(place) {
   const picture = h("div");
-  const search = searchBox("Filter by name or selector", null);
-  search.oninput = refresh;
+  const trial = routeTrial(place);
   return {
     title: "Routes",
     content: [
-      heading("Routes", "Where composite destinations, virtual topics and mirrors send messages. A thicker line carries more, and a dashed one has carried none."),
-      card("Message flow", [search], picture),
+      heading("Routes", "Where composite destinations, virtual topics and mirrors send messages. A coloured line is busy, and a dashed one has carried nothing."),
+      trial.element,
+      card("Message flow", [place.bind("search", searchBox("Filter by name or selector"))], picture),
     ],
     async load(signal) {
-      /** @type {Page<Route>} */
-      const { total, items } = await get("routes", { limit: MOST_FETCHED }, signal);
-      readings.record(items.map((route) => [key(route), route.passed]));
-      const wanted = search.value.trim().toLowerCase();
-      const shown = items.filter((r) => [r.from, r.to, r.selector].some((text) => text?.toLowerCase().includes(wanted))).slice(0, MOST_DRAWN);
-      if (total === 0) {
-        redraw(picture, empty("No routes", "Messages go straight to the destination that they name. Routes are set under <virtualDestinations> in activemq.xml."));
-        return;
-      }
+      /** @type {Routes} */
+      const { total, items, hidden = 0, hiddenFrom = [] } = await get("routes", { limit: MOST_FETCHED }, signal);
+      readings.record(items.map((route) => [routeKey(route), route.passed ?? 0]));
+      const wanted = place.get("search").toLowerCase();
+      const shown = wanted ? onPathsWith(wanted, items) : items;
+      const trees = grow(roots(shown, hiddenFrom.filter((name) => name.toLowerCase().includes(wanted))), shown, MOST_DRAWN);
       redraw(picture,
-        shown.length > 0
-          ? routeMap(shown, picture.clientWidth, (route) => readings.rate(key(route)))
-          : empty("Nothing matches", "No route has that text in a name or a selector."),
-        shown.length < total && h("p", { class: "footnote" }, `${count(shown.length)} of ${count(total)} routes.`,
-          total > items.length && ` The filter looks at the first ${count(items.length)}.`));
+        hidden > 0 && notice("plain", `${counted(hidden, "route is", "routes are")} not shown.`, "You may not read where they begin or end."),
+        trees.length > 0
+          ? routeMap(trees, { rateOf: (route) => readings.rate(routeKey(route)), hiddenFrom: new Set(hiddenFrom) })
+          : total > 0 ? empty("Nothing matches", "No route has that text in a name or a selector.")
+            : hidden === 0 && empty("No routes", "Messages go straight to the destination that they name. Routes are set under <virtualDestinations> in activemq.xml."),
+        total > items.length && h("p", { class: "footnote" }, `The first ${count(items.length)} of ${count(total)} routes. Try a message to see the way of any.`));
+      await trial.load(signal, items, new Set(hiddenFrom));
     },
   };
+}
+
+/**
+ * Keeps the routes that have a text, with all that leads to them and on from them.
+ * @param {string} text
+ * @param {Route[]} routes
+ */
+function onPathsWith(text, routes) {
+  const matching = routes.filter((route) => [route.from, route.to, route.selector].some((part) => part?.toLowerCase().includes(text)));
+  /**
+   * @param {"from" | "to"} near
+   * @param {"from" | "to"} far
+   */
+  function spread(near, far) {
+    const adjoining = Map.groupBy(routes, (route) => route[near]);
+    const found = new Set(matching);
+    for (const route of found) adjoining.get(route[far])?.forEach((next) => found.add(next));
+    return found;
+  }
+  const [after, before] = [spread("from", "to"), spread("to", "from")];
+  return routes.filter((route) => after.has(route) || before.has(route));
 }

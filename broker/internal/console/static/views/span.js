@@ -53,7 +53,9 @@ export function describe(span) {
   const remarks = [
     span.error,
     client && `${step === "deliver" ? "to" : step === "redeliver" ? "from" : "by"} ${client}`,
+    said("weirmq.consumer.instance", "connected to "),
     said("network.protocol.name", "over "),
+    said("weirmq.route.from", "from "),
     Number(said("weirmq.delivery.count")) > 1 && said("weirmq.delivery.count", "delivery "),
     said("weirmq.selector") || said("weirmq.route.rule"),
     said("weirmq.limit", "limit "),

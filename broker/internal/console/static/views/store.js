@@ -3,10 +3,10 @@
 import { get } from "../lib/api.js";
 import { meter, sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
-import { bytes, count, dollars, perSecond, rate } from "../lib/format.js";
-import { destinationLink, subscriptionLink } from "../lib/links.js";
+import { bytes, count, counted, dollars, duration, perSecond, rate } from "../lib/format.js";
+import { destinationLink, subscriptionLink, viewLink } from "../lib/links.js";
 import { Pager, table } from "../lib/table.js";
-import { badge, card, empty, figure, heading, tile } from "../lib/widgets.js";
+import { badge, card, commandList, empty, figure, heading, tile } from "../lib/widgets.js";
 import { totals } from "./totals.js";
 
 /** @import { Column } from "../lib/table.js" */
@@ -47,25 +47,30 @@ function holdingColumns(storedBytes) {
 /** @param {Holding} holding */
 function holder({ kind, destination, clientId, name }) {
   if (kind === "queue" && destination) return destinationLink(destination);
-  return [badge(kind, "out", "kind"), clientId && name ? subscriptionLink(clientId, name) : name ?? destination];
+  if (kind === "schedule") return viewLink("schedule", {}, "The schedule");
+  return [
+    badge(kind, "out", "kind"), clientId && name ? subscriptionLink(clientId, name) : name,
+    clientId && [" of the client ", h("span", { class: "name" }, clientId)], destination && [" on ", ...destinationLink(destination)],
+  ].flat();
 }
 
 /** @param {Overview} overview */
-function storeTiles({ store, costs, storedBytes = 0 }) {
+function storeTiles({ store, costs, history, storedBytes = 0 }) {
   const failures = store.reduce((sum, use) => sum + use.failures, 0);
   return [
     tile("Requests", perSecond(totals.rate("requests")), `${count(failures)} failed so far`, sparkline(["in", totals.rates("requests")])),
     tile("Stored", bytes(storedBytes), "in the bucket", sparkline(["out", totals.levels("storedBytes")])),
+    history && tile("History", bytes(history.storedBytes), `in ${counted(history.files, "file")}, kept for ${duration(history.keepSeconds)}`),
     ...costs.map((cost) => tile(`On ${cost.class}`, dollars(cost.total), "a month, estimated")),
   ];
 }
 
 /** @type {OpenView} */
-export function storeView(_parameters, refresh) {
+export function storeView(place) {
   const tiles = h("div", { class: "tiles" });
   const requests = h("div");
   const costs = h("div");
-  const holdings = new Pager(refresh);
+  const holdings = new Pager(place);
   return {
     title: "Store",
     content: [
@@ -77,14 +82,20 @@ export function storeView(_parameters, refresh) {
           "At AWS's prices in us-east-1, if the last minutes' traffic went on all month.", h("br"),
           "A longer ", h("code", {}, "--commit-interval"), " means fewer requests."))),
       card("What keeps the bytes", [], holdings.element),
+      card("From the command line", [], commandList([
+        ["weirmq backup STORE_URL", "Copies one committed state to another store. It needs the keys of both, which a page never has."],
+        ["weirmq inspect --store URL", "Verifies every object that is still needed. It works on the bucket itself, also when no instance can start."],
+        ["weirmq repair --store URL", "Gives up what a damaged store has lost."],
+      ])),
     ],
     async load(signal, overview) {
       /** @type {Page<Holding> & {storedBytes: number}} */
       const { total, items, storedBytes } = await get("usage", holdings.query, signal);
       redraw(tiles, storeTiles(overview));
-      redraw(requests, table(requestColumns, overview.store));
-      redraw(costs, table(costColumns, overview.costs));
-      holdings.show(total, table(holdingColumns(storedBytes), items), empty("Nothing is kept", "Every stored message has been consumed."));
+      redraw(requests, table(requestColumns, overview.store, (use) => use.operation));
+      redraw(costs, table(costColumns, overview.costs, (cost) => cost.class));
+      holdings.show(total, table(holdingColumns(storedBytes), items, (one) => [one.kind, one.destination, one.clientId, one.name]),
+        empty("Nothing is kept", "Every stored message has been consumed."));
     },
   };
 }

@@ -2,12 +2,12 @@
 
 import { meter, sparkline } from "../lib/chart.js";
 import { bytes, count, counted, perSecond } from "../lib/format.js";
-import { History } from "../lib/history.js";
+import { Readings } from "../lib/readings.js";
 import { tile } from "../lib/widgets.js";
 
 /** @import { Overview } from "../lib/types.js" */
 
-export const totals = new History();
+export const totals = new Readings();
 
 /** @param {Overview} overview */
 export function recordTotals({ waiting, connections, enqueued = 0, dequeued = 0, storedBytes = 0, store, mqtt }) {

@@ -1,16 +1,18 @@
 // Recent traces, and the story of one message.
 
-import { get, Refusal } from "../lib/api.js";
+import { get, refusedWith } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { bytes, count, duration, time } from "../lib/format.js";
 import { address, destinationLink, traceLink } from "../lib/links.js";
+import { Pace } from "../lib/pace.js";
 import { table } from "../lib/table.js";
-import { badge, card, choice, empty, figure, heading, notice, searchBox } from "../lib/widgets.js";
-import { attribute, destinationOf, seconds } from "./span.js";
+import { badge, card, choice, empty, figure, form, heading, notice, searchBox, sentence, textOf } from "../lib/widgets.js";
+import { life } from "./life.js";
+import { attribute, describe, destinationOf, seconds } from "./span.js";
 import { waterfall } from "./waterfall.js";
 
 /** @import { Column } from "../lib/table.js" */
-/** @import { OpenView, Span, Spans } from "../lib/types.js" */
+/** @import { OpenView, Span, Spans, Trace } from "../lib/types.js" */
 
 const MOST_LISTED = 50;
 const MOST_DRAWN = 20;
@@ -31,6 +33,22 @@ const messageColumns = [
 ];
 
 /** @type {Column<Span>[]} */
+const arrivalColumns = [
+  traceColumn,
+  { title: "Time", cell: (span) => time(span.start) },
+  {
+    title: "How it came",
+    kind: "wide",
+    cell: (span) => {
+      const { step, subject, remark, tone } = describe(span);
+      return [badge(step, tone), " ", h("span", { class: "name" }, subject), " ", h("span", { class: "muted" }, remark)];
+    },
+  },
+  { title: "Correlation id", kind: "wide", cell: (span) => h("code", {}, attribute(span, "messaging.message.conversation_id")) },
+  { title: "Instance", cell: (span) => h("code", {}, span.instance) },
+];
+
+/** @type {Column<Span>[]} */
 const workColumns = [
   traceColumn,
   { title: "Time", cell: (span) => time(span.start) },
@@ -43,61 +61,67 @@ const workColumns = [
 function finder(id) {
   const search = searchBox("Trace, message or correlation id", id);
   search.required = true;
-  /** @param {Event} event */
-  function find(event) {
-    event.preventDefault();
-    location.hash = address("trace", { id: search.value.trim() });
-  }
-  return h("form", { class: "inline", role: "search", onsubmit: find }, search, h("button", { class: "solid" }, "Find"));
+  return form("inline", () => location.assign(address("trace", { id: search.value.trim() })), search, h("button", { class: "solid" }, "Find"));
 }
 
 /** @param {Spans} reply */
 function incomplete({ warning }) {
-  return warning && notice("warn", "Some spans may be missing.", warning);
+  return warning && notice("warn", "Some spans may be missing.", sentence(warning));
 }
 
 /** @type {OpenView} */
-export function tracesView(parameters, refresh) {
-  const destination = parameters.get("destination") ?? "";
+export function tracesView(place) {
+  const destination = place.get("destination");
   const list = h("div");
-  const of = choice("Traces of", { messages: "Messages", work: "The broker's own work" }, null);
-  of.onchange = refresh;
+  const of = place.bind("of", choice("Traces of", { "": "Messages", work: "The broker's own work" }));
   return {
     title: "Traces",
     content: [
       heading("Traces", "Where did my message go? The list holds still while you point at it.", finder("")),
-      card(destination ? `Latest traces of ${destination}` : "Latest traces", [!destination && of], list),
+      card(destination ? `Latest traces through ${destination}` : "Latest traces", [!destination && of], list),
     ],
     async load(signal) {
       /** @type {Spans} */
-      const reply = await get("traces", { of: of.value, destination, limit: MOST_LISTED }, signal);
+      const reply = await get("traces", { of: place.get("of"), destination, limit: MOST_LISTED }, signal);
       if (list.querySelector("tbody:hover, tbody :focus-visible") && list.dataset.of === of.value) return;
       list.dataset.of = of.value;
       redraw(list, incomplete(reply), reply.spans.length > 0
-        ? table(of.value === "work" ? workColumns : messageColumns, reply.spans)
-        : empty("No traces yet", "Send a message, and its trace appears here. Under heavy traffic only a sample is traced."));
+        ? table(of.value === "work" ? workColumns : destination ? arrivalColumns : messageColumns, reply.spans, (span) => span.spanId)
+        : empty("No recent traces", "Instances keep only their latest spans, and under heavy traffic only a sample of messages is traced."));
     },
   };
 }
 
 /** @type {OpenView} */
-export function traceView(parameters) {
-  const id = parameters.get("id") ?? "";
+export function traceView(place) {
+  const id = place.get("id");
   const stories = h("div", { class: "stack" });
+  const pace = new Pace(); // the history is in the bucket
   return {
     title: `Trace ${id}`,
-    content: [heading("Trace", "Every step, from all instances. Open a step for its details.", finder(id)), stories],
+    content: [heading("Trace", "What became of the message, and every recent step from all instances. Open a step for its details.", finder(id)), stories],
     async load(signal) {
-      /** @type {Spans} */
-      const reply = await get(`traces/${encodeURIComponent(id)}`, {}, signal).catch((error) => {
-        if (error instanceof Refusal && error.status === 404) return { spans: [] };
-        throw error;
-      });
-      const traces = [...Map.groupBy(reply.spans, (span) => span.traceId).values()];
-      redraw(stories, incomplete(reply), traces.slice(-MOST_DRAWN).map(waterfall),
-        traces.length > MOST_DRAWN && notice("plain", `${count(traces.length)} traces have this id.`, `These are the latest ${MOST_DRAWN}.`),
-        traces.length === 0 && h("div", { class: "card" },
-          empty("No trace with this id", "Instances keep only their latest spans, and under heavy traffic only a sample of messages is traced.")));
+      if (!id || !pace.due) return;
+      try {
+        redraw(stories, story(await pace.time(() => get("traces", { id }, signal))));
+      } catch (error) {
+        if (!refusedWith(error, 404)) throw error;
+        redraw(stories, h("div", { class: "card" }, empty("No trace with this id", textOf(error))));
+      }
     },
   };
+}
+
+/** @param {Trace} reply */
+function story(reply) {
+  const lives = [...Map.groupBy(reply.events ?? [], (event) => event.messageId).values()];
+  const traces = [...Map.groupBy(reply.spans, (span) => span.traceId).values()];
+  const most = Math.max(lives.length, traces.length);
+  return [
+    incomplete(reply),
+    ...(reply.incomplete ?? []).map((why) => notice("plain", "This may not be all.", sentence(why))),
+    most > MOST_DRAWN && notice("plain", `${count(most)} messages have this id.`, `These are the latest ${MOST_DRAWN}.`),
+    ...lives.slice(-MOST_DRAWN).map((events) => life(events, reply.now ?? [])),
+    ...traces.slice(-MOST_DRAWN).map(waterfall),
+  ];
 }

@@ -16,12 +16,12 @@ export function waterfall(spans) {
   const { traceId, start } = spans[0];
   const total = spans.reduce((longest, span) => Math.max(longest, seconds(start, span.end)), 1e-6);
   const instances = new Set(spans.map((span) => span.instance));
-  return h("section", { class: "card waterfall", "data-key": traceId, "aria-label": `Trace ${traceId}` },
+  return h("div", { class: "card waterfall", "data-key": traceId },
     h("header", {},
       h("h2", {}, describe(spans[0]).subject),
       h("span", { class: "muted" }, `${time(start)} · ${duration(total)} · ${counted(spans.length, "step")} on ${counted(instances.size, "instance")}`),
       traceLink(traceId, h("code", {}, traceId))),
-    h("div", { class: "axis" }, h("span", {}, "Step"), h("span", {}, "At"),
+    h("div", { class: "axis" }, h("span", {}, "Step"), h("span", {}, "Instance"), h("span", {}, "At"),
       h("div", {}, h("span", {}, "0"), h("span", {}, duration(total / 2)), h("span", {}, duration(total))), h("span", {}, "Took")),
     inTreeOrder(spans).slice(0, MOST_SPANS).map(({ span, nested }) => row(span, nested, seconds(start, span.start), total)),
     spans.length > MOST_SPANS && h("p", { class: "footnote" }, `The first ${count(MOST_SPANS)} steps. The command weirmq trace prints all.`));
@@ -54,6 +54,7 @@ function row(span, nested, at, total) {
     h("summary", {},
       h("span", { class: nested ? "step nested" : "step" },
         step && badge(step, tone), h("span", {}, h("span", { class: "name" }, subject), " ", h("span", { class: "muted" }, remark))),
+      h("code", { class: "muted" }, span.instance),
       h("span", { class: "muted" }, duration(at)),
       svg("svg", { "aria-hidden": "true" },
         svg("line", { x1: percent(at), x2: percent(at + took), y1: "50%", y2: "50%" })),

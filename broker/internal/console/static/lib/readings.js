@@ -11,7 +11,7 @@ const SHORTEST_GAP = 1;
 const LONGEST_GAP = 30;
 
 /** The latest readings of named figures. */
-export class History {
+export class Readings {
   /** @type {Map<string, {time: number, value: number}[]>} */
   #series = new Map();
 
