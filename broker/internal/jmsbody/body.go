@@ -6,6 +6,7 @@ package jmsbody
 import (
 	"bytes"
 	"compress/zlib"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -67,8 +68,10 @@ func Content(m *segment.Message) ([]byte, error) {
 	if !m.Compressed || len(stream) == 0 {
 		return stream, nil
 	}
-	if m.Encoding == segment.JMSBytes {
-		stream = stream[min(4, len(stream)):] // the sender's word for the length is not needed
+	length := int64(MaxDecompressed)
+	if m.Encoding == segment.JMSBytes && len(stream) >= 4 {
+		// The Java client compresses its whole buffer, so zeros may follow the bytes that it counts.
+		length, stream = int64(binary.BigEndian.Uint32(stream)), stream[4:]
 	}
 	// Measuring first means that a body past the limit costs no memory.
 	size, err := decompress(io.Discard, stream)
@@ -80,7 +83,7 @@ func Content(m *segment.Message) ([]byte, error) {
 	}
 	body := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
 	_, err = decompress(body, stream)
-	return body.Bytes(), err
+	return body.Bytes()[:min(int64(body.Len()), length)], err
 }
 
 func decompress(to io.Writer, stream []byte) (int64, error) {

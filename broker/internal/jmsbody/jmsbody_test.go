@@ -120,6 +120,8 @@ func TestPlain(t *testing.T) {
 		{segment.Bytes, false, "\x00", "\x00", false},
 		{segment.JMSBytes, false, "\x00", "\x00", false},
 		{segment.JMSBytes, true, "\x00\x00\x00\x02" + deflate([]byte("ab")), "ab", false},
+		{segment.JMSBytes, true, "\x00\x00\x00\x02" + deflate([]byte("ab\x00\x00")), "ab", false},
+		{segment.JMSBytes, true, "\xFF\xFF\xFF\xFF" + deflate([]byte("ab")), "ab", false},
 		{segment.JMSText, false, string(content), "\U0001F41F", true},
 		{segment.JMSText, true, deflate(content), "\U0001F41F", true},
 		{segment.JMSText, true, "", "", true},
