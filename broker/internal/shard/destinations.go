@@ -60,7 +60,7 @@ func (ds *destinations) open(conn *connection, right auth.Right, parts []segment
 		if part.Kind.IsTemporary() {
 			return link.Errorf(link.BadDestination, "temporary destination %s does not exist", part)
 		}
-		if err := ds.authorize(conn, auth.Admin, part); err != nil {
+		if err := ds.authorize(conn, auth.Admin, part); err != nil && !ds.wasSweptAway(part) {
 			return err
 		}
 		if ds.config.Routes.IsStanding(part) && !ds.mayMakeQueues(conn, part) {

@@ -191,3 +191,21 @@ func TestRetainedNamesAreBounded(t *testing.T) {
 		c.send(topic(0), "replaced", retainedByDevice)
 	})
 }
+
+func TestATopicThatWasSweptAwayNeedsNoRightToCreateIt(t *testing.T) {
+	scenario(t, strings.ReplaceAll(secured, `admin="all"`, `admin="staff"`), func(w *world) {
+		ann, err := w.login(session.Login{User: "ann", Password: "a", ClientID: "c", Device: &link.Device{}})
+		w.must(err)
+		orders := ann.subscribe("topic://open.named")
+		ann.send("topic://open.retained", "state", retainedByDevice)
+		ann.send("topic://open.forgotten", "m")
+		w.run(3 * time.Minute)
+		w.equal("destinations", len(w.shard.Figures().Destinations), 0)
+
+		bob := w.as("bob", "")
+		bob.send("topic://open.named", "order")
+		orders.expect("order")
+		bob.subscribe("topic://open.retained", link.Subscribe{Retroactive: true}).expect("state")
+		w.refused(w.await(bob.post("topic://open.forgotten", "m")), link.Forbidden)
+	})
+}

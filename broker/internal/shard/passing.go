@@ -27,16 +27,16 @@ const (
 
 // ensureFor is ensure on behalf of a connection.
 func (ds *destinations) ensureFor(conn *connection, name segment.Destination) (*destination, *link.Error) {
-	if name.Kind == segment.Topic && !dispatch.IsPattern(name.Name) && (conn.Device != nil || ds.directory.isNamedByDevice(name)) {
+	if name.Kind == segment.Topic && !dispatch.IsPattern(name.Name) && (conn.Device != nil || ds.wasSweptAway(name)) {
 		return ds.ensurePassing(name)
 	}
 	return ds.ensure(name)
 }
 
-// isNamedByDevice reports whether a missing topic has an MQTT subscription without a wildcard, and so has only been swept away.
-func (dir *directory) isNamedByDevice(topic segment.Destination) bool {
-	return topic.Kind == segment.Topic && dir.byName[topic] == nil &&
-		slices.ContainsFunc(dir.topicPatterns.Find(topic), func(h *holder) bool { return !h.wide && h.servesDevice() })
+// wasSweptAway reports whether a missing topic still has a retained message, or an MQTT subscription without a wildcard.
+func (ds *destinations) wasSweptAway(topic segment.Destination) bool {
+	return topic.Kind == segment.Topic && ds.directory.byName[topic] == nil && (ds.retained.topics.Get(topic.Name) != 0 ||
+		slices.ContainsFunc(ds.directory.topicPatterns.Find(topic), func(h *holder) bool { return !h.wide && h.servesDevice() }))
 }
 
 // canPass reports whether nothing would be missed of a passing topic. Devices' subscriptions join it again when it comes back.
