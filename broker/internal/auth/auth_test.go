@@ -115,6 +115,14 @@ func TestRights(t *testing.T) {
 			t.Errorf("read %s: got %v", name, got)
 		}
 	}
+	for name, want := range map[string]bool{
+		"*.eu": true, "*.*.x": true, "*": true, "*.>": true, "orders.>": true,
+		">": false, "mail.>": false, "mail.*.x": false, "secret.*": false, "topic://*.eu": false,
+	} {
+		if got := rights.AllowsPartOf(id, Read, queue(name)); got != want {
+			t.Errorf("read some of %s: got %v", name, got)
+		}
+	}
 	if rights.GuardTemporary(); rights.Allows(id, Read, queue("temp-queue://x")) {
 		t.Error("a guarded temporary queue is open")
 	}

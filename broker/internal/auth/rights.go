@@ -71,6 +71,28 @@ func (r *Rights) AllowsSomewhere(id Identity, right Right) bool {
 	return r == nil || granted(everybody) || slices.ContainsFunc(id.Groups, granted)
 }
 
+// AllowsPartOf reports whether a user has a right on a pattern once each * in it stands for a word of one grant.
+// As in ActiveMQ, a > must still be covered whole.
+func (r *Rights) AllowsPartOf(id Identity, right Right, pattern segment.Destination) bool {
+	if r == nil {
+		return true
+	}
+	for _, group := range slices.Concat(id.Groups, []string{everybody}) {
+		for _, granted := range r.patterns[right][group] {
+			words, given := strings.Split(pattern.Name, "."), strings.Split(granted.Name, ".")
+			for i := range min(len(words), len(given)) {
+				if words[i] == "*" && !dispatch.IsPattern(given[i]) {
+					words[i] = given[i]
+				}
+			}
+			if dispatch.Matches(granted, segment.Destination{Kind: pattern.Kind, Name: strings.Join(words, ".")}) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 func (r *Rights) allowsOne(id Identity, right Right, d segment.Destination) bool {
 	if d.Kind.IsTemporary() && !r.guardedTemporary {
 		return true

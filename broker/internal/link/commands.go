@@ -97,6 +97,8 @@ type Subscribe struct {
 	// which is then the same name, it outlasts them. Global leaves the client id out of its key.
 	Shared string
 	Global bool
+	// Sifts says that the protocol drops the messages of topics that the user may not read. It needs Format2.
+	Sifts bool
 }
 
 // GlobalClientID stands for the client id of a global subscription.

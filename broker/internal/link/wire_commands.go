@@ -108,7 +108,7 @@ func (c *coder) command(command Command) {
 		c.flags(&v.DefaultPrefetch, &v.Exclusive, &v.NoLocal, &v.Retroactive, &v.Browser)
 		if c.agreed.Has(Format2) {
 			c.text(&v.Shared)
-			c.flags(&v.Global)
+			c.flags(&v.Global, &v.Sifts)
 			list(c, &v.Path, (*coder).text)
 		}
 	case *Unsubscribe:

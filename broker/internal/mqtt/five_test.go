@@ -58,6 +58,7 @@ func TestRequestsCrossProtocols(t *testing.T) {
 
 const secured = `<plugins><authorizationPlugin><map><authorizationMap><authorizationEntries>
 	<authorizationEntry topic="open.>" read="*" write="*" admin="*"/><authorizationEntry topic="news.>" read="*" write="staff" admin="*"/>
+	<authorizationEntry topic="secret.>" read="staff" write="staff" admin="*"/>
 	</authorizationEntries></authorizationMap></map></authorizationPlugin></plugins>`
 
 func as(user string, connect paho.Connect) paho.Connect {
@@ -93,6 +94,23 @@ func TestRefusalsHaveReasons(t *testing.T) {
 	}
 	ann.publish("news/a", "allowed")
 	ann.expect("allowed")
+}
+
+func TestAFilterBringsOnlyWhatItsUserMayRead(t *testing.T) {
+	b := start(t, broker.Options{Users: []string{"ann:secret:staff", "bob:secret"}, MQTT: "127.0.0.1:0"}, secured)
+	ann := connectFive(t, b, as("ann", paho.Connect{}))
+	ann.send(paho.Publish{Topic: "secret/a", QoS: 1, Retain: true, Payload: []byte("retained")})
+	connectFive(t, b, as("bob", lasting("bob's"))).subscribe("+/a", 1).leave()
+	ann.publish("secret/a", "collected")
+	ann.publish("open/a", "first")
+	bob := connectFive(t, b, as("bob", lasting("bob's")))
+	bob.expect("first")
+	ann.publish("secret/a", "live")
+	ann.publish("news/a", "second")
+	bob.expect("second")
+	// A member could only sift a group's messages by taking them from the others.
+	granted, _ := bob.Subscribe(t.Context(), &paho.Subscribe{Subscriptions: []paho.SubscribeOptions{{Topic: "secret/+"}, {Topic: "$share/g/+/a"}}})
+	equal(t, "the SUBACK", granted.Reasons, []byte{0x87, 0x87})
 }
 
 func TestASessionMovesBetweenInstancesAndOutlivesThemAll(t *testing.T) {

@@ -132,7 +132,7 @@ func marksOf(m *segment.Message) marks {
 		case link.RetainProperty:
 			found.retain = v.String() == "true"
 		case retainedProperty:
-			found.retained = true
+			found.retained = v.String() == "true"
 		}
 	}
 	return found

@@ -121,7 +121,7 @@ func percentEncode(word string) string {
 // unescape undoes escape, and leaves alone a word that escape cannot have made.
 func unescape(word string) string {
 	plain, err := url.PathUnescape(word)
-	if err != nil || plain == word || percentEncode(plain) != word || !needsEscape(plain) && unescape(plain) == plain {
+	if err != nil || plain == word || !packet.IsText(plain) || percentEncode(plain) != word || !needsEscape(plain) && unescape(plain) == plain {
 		return word
 	}
 	return plain

@@ -11,7 +11,7 @@ import (
 
 var translations = map[string]string{
 	"a/b": "a.b", "v1.2/x": "v1/2.x", "2*3/>": "2+3.#", "/a//": ".a..", "a b?c=d/100%/x%20y": "a b?c=d.100%.x%20y",
-	"a,b": "a%2Cb", "a%2Cb": "a%252Cb", " a/b\t": "%20a.b%09", "queue:..q": "queue%3A//q",
+	"a,b": "a%2Cb", "a%2Cb": "a%252Cb", " a/b\t": "%20a.b%09", "queue:..q": "queue%3A//q", "a%00": "a%00",
 }
 
 func TestNames(t *testing.T) {
@@ -32,6 +32,9 @@ func FuzzNames(f *testing.F) {
 			return
 		}
 		var n naming
+		if shown := n.name(segment.Destination{Kind: segment.Topic, Name: name}); len(name) <= maxNameLength && !packet.IsTopic(shown) {
+			t.Errorf("another protocol's topic %q shows as %q", name, shown)
+		}
 		d := n.topic(name)
 		if !slices.Equal(d.Parts(), []segment.Destination{d}) || dispatch.IsPattern(d.Name) || n.name(d) != name {
 			t.Errorf("%q is %q, and comes back as %q", name, d.Parts(), n.name(d))

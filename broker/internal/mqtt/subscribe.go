@@ -26,6 +26,7 @@ type subscription struct {
 	shared   bool
 	durable  bool // it has a durable subscription of its own
 	broad    bool // its filter starts with a wildcard
+	sifts    bool // its filter also matches topics that the client may not read
 	run      run  // the writing goroutine's
 }
 
@@ -114,8 +115,9 @@ func (c *connection) consume(filter string, w wish, from segment.Destination, re
 	group, topics := packet.SplitShared(filter)
 	s := &subscription{shared: group != "", broad: strings.ContainsAny(topics[:1], "+#")}
 	s.durable = c.kept && !s.shared && from.Kind == segment.Topic
+	s.sifts = !s.shared && from.Kind == segment.Topic && strings.Contains(topics, "+") && !c.session.MayRead(from)
 	s.wish.Store(uint64(w))
-	command := link.Subscribe{Destination: from, Durable: s.durableName(filter), Retroactive: replay, Prefetch: passingPrefetch}
+	command := link.Subscribe{Destination: from, Durable: s.durableName(filter), Retroactive: replay, Sifts: s.sifts, Prefetch: passingPrefetch}
 	lasting := s.shared || c.kept && w.options().QoS() > 0
 	if lasting {
 		command.Prefetch = lastingPrefetch

@@ -236,6 +236,7 @@ func (c *connection) render(o *session.Output) delivery {
 	d.Topic, d.QoS, d.Dup = r.lastName, min(marks.qos, options.QoS()), o.Deliveries > 0
 	d.Retain = marks.retained || marks.retain && options&packet.RetainAsPublished != 0
 	if d.unwanted = d.Topic == "" || s.broad && (d.Topic[0] == '$' || strings.HasPrefix(o.Destination.Name, link.AdvisoryPrefix)) ||
+		s.sifts && !c.session.MayRead(o.Destination) ||
 		options&packet.NoLocal != 0 && strings.HasSuffix(m.ID.Producer, r.signature); d.unwanted {
 		return d
 	}

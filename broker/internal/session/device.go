@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
@@ -44,6 +45,11 @@ func (c *Consumer) Resubscribe(durable string, replay bool, reply Reply) {
 			renamed.Durable, c.subscribe = durable, &renamed
 		}
 	})
+}
+
+// MayRead reports whether the session's user may read from a destination, by this instance's configuration.
+func (s *Session) MayRead(d segment.Destination) bool {
+	return s.hub.options.Config().Rights.Allows(auth.Identity{User: s.connect.User, Groups: s.connect.Groups}, auth.Read, d)
 }
 
 // withoutRetainFlag returns a message as subscribers of other protocols get it, so that one that forwards it retains nothing.

@@ -136,6 +136,9 @@ func (co *consumers) authorizeAll(c *consumer) *link.Error {
 			return link.Errorf(link.BadDestination, "a durable or shared subscription needs a topic, and %s is none", part)
 		}
 	}
+	if c.Sifts && co.config.Rights.AllowsPartOf(co.accessOf(c.conn).Identity, auth.Read, c.Destination) {
+		return nil
+	}
 	return co.destinations.open(c.conn, auth.Read, c.parts)
 }
 
