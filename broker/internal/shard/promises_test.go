@@ -36,6 +36,7 @@ func (w *world) elsewhere(body func()) {
 	w.relink()
 	body()
 	w.killSessions()
+	w.shard.Lost(w.hubName)
 	w.hub, w.hubName = cutOff, name
 	w.relink()
 }
@@ -80,6 +81,26 @@ func TestATransactionWhoseMessageWentElsewhereCostsItsConnection(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestATransactionCannotConsumeOneMessageTwice(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		c := w.connect()
+		c.send("in", "order")
+		sub := c.subscribe("in")
+		sub.expect("order")
+		w.elsewhere(func() {
+			heir := w.connect().subscribe("in")
+			w.run(link.Grace)
+			heir.expect("order")
+		})
+		w.run(link.Grace)
+		tx, err := c.Begin()
+		w.must(err)
+		sub.Ack(session.Ack{Last: sub.expect("order")[0].Tag, Tx: tx}, nil) // with the copy from before
+		w.refused(c.try(func(r session.Reply) { c.Commit(tx, 0, r) }), link.RolledBack)
+		w.drain("in", "order")
+	})
 }
 
 func TestATransactionDoesNotMissWhatACrashHasTaken(t *testing.T) {

@@ -39,6 +39,10 @@ var errWentElsewhere = link.Errorf(link.RolledBack, "the transaction was rolled 
 // check refuses a transaction that has lost one of its messages, and reports whether any is stored.
 // That closes the connection, since its client would go on delivering the message from its own memory.
 func (st *settler) check(conn *connection, settlements []link.Settlement) (stored bool, err *link.Error) {
+	if repeatsAMessage(settlements) {
+		st.agenda.evict(conn, errWentElsewhere)
+		return false, errWentElsewhere
+	}
 	for _, settlement := range settlements {
 		c := conn.instance.consumers[settlement.Consumer]
 		for _, ref := range settlement.Refs {
