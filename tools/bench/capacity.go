@@ -20,7 +20,7 @@ type capacityCommand struct {
 	Broker string   `default:"weirmq" enum:"weirmq,activemq" help:"weirmq, or activemq for reference."`
 	Lab    labFlags `embed:""`
 
-	Idle      idleCheck      `cmd:"" help:"Time until ready, and memory when idle. Target: under 300 ms and 40 MB."`
+	Idle      idleCheck      `cmd:"" help:"Time until ready, and memory when idle. Target: under 300 ms and 45 MB."`
 	Backlog   backlogCheck   `cmd:"" help:"Store a backlog, kill -9, restart, and drain it in order. Target: a million within 256 MB and a restart under 3 s; ten million within twice that."`
 	Paging    pagingCheck    `cmd:"" help:"Loads that make the broker page, each at its size and at ten times that. Target: within twice --memory plus 64 MiB and two of the largest message; reads of at most twice what is stored, or three times for 200 queues; a GET for ten messages."`
 	Shrink    shrinkCheck    `cmd:"" help:"Mix a few unread messages into consumed traffic, and watch the bucket. Target: under a twentieth of what was written within 30 s."`

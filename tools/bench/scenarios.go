@@ -66,9 +66,9 @@ func scenarios() []scenario {
 
 	return append([]scenario{
 		{name: "persistent", about: "Persistent, 64 producers with 100 outstanding, 4 consumers, individual acks",
-			goal: "10× ActiveMQ", headline: deliveryRate, sides: versus(local, mainLoad)},
+			goal: "12× ActiveMQ", headline: deliveryRate, sides: versus(local, mainLoad)},
 		{name: "persistent-waiting", about: "Persistent, 200 producers that wait for each receipt",
-			goal: "2× ActiveMQ", headline: deliveryRate,
+			goal: "3× ActiveMQ", headline: deliveryRate,
 			sides: versus(local, vary(func(s *load.Spec) { s.Producers, s.Window = 200, 1 }))},
 		{name: "nonpersistent-queue", about: "Non-persistent queue, 4 producers, 4 consumers",
 			goal: "6× ActiveMQ", headline: deliveryRate,
@@ -93,7 +93,7 @@ func scenarios() []scenario {
 			goal: "p99 under 500 ms", headline: receiptP99, sides: alone(erratic, mainLoad)},
 
 		{name: "non-owner", about: "The persistent load through an instance that is not the owner",
-			goal: "0.6× the direct rate", headline: deliveryRate,
+			goal: "0.75× the direct rate", headline: deliveryRate,
 			sides: []side{{"non-owner", weirMQ{peers: 1, viaPeer: true}, mainLoad}, {"direct", local, mainLoad}}},
 		{name: "takeover", about: "One waiting producer on another of three instances, when the owner is killed or frozen",
 			goal: takeoverGoal, headline: longestWait, cold: true, noRatios: true,

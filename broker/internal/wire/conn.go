@@ -19,8 +19,8 @@ const (
 	waitAfterFault = 3 * time.Second
 )
 
-// Conn is one client's socket, from the login deadline to the hang-up. It has two
-// goroutines: the protocol's Converse reads, and Pump writes the session's outputs.
+// Conn is one client's socket, from the login deadline to the hang-up. The protocol's
+// Converse reads on one goroutine, and Pump writes the session's outputs on another.
 // A panic in either, or in anything else that it starts, ends only this connection.
 //
 // Write, Go, HangUp, HungUp and Abort are for any goroutine, and the rest for the one that reads.
