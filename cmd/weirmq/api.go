@@ -20,13 +20,18 @@ const defaultURL = "http://127.0.0.1:8161"
 
 // apiFlags say where an operator's command connects, and how it prints.
 type apiFlags struct {
-	JSON  bool       `name:"json" help:"Print JSON."`
-	URL   string     `group:"Connection" name:"url" default:"http://127.0.0.1:8161" placeholder:"URL" help:"The HTTP address of any instance (default http://127.0.0.1:8161)."`
+	askFlags
 	Login loginFlags `embed:""`
 
 	keepAlive bool // for a command of many requests
 	client    *http.Client
 	base      *url.URL
+}
+
+// askFlags are apiFlags without the login.
+type askFlags struct {
+	JSON bool   `name:"json" help:"Print JSON."`
+	URL  string `group:"Connection" name:"url" default:"http://127.0.0.1:8161" placeholder:"URL" help:"The HTTP address of any instance (default http://127.0.0.1:8161)."`
 }
 
 // query makes parameters of names and values in turn, and leaves out the empty ones.
@@ -128,6 +133,11 @@ func statusOf(err error) int {
 		return refusal.status
 	}
 	return 0
+}
+
+// lacks reports whether an older release has refused a parameter that it does not know, and so has done nothing.
+func lacks(err error, parameter string) bool {
+	return statusOf(err) == http.StatusBadRequest && err.Error() == fmt.Sprintf("this route has no parameter %q", parameter)
 }
 
 // call is open for an answer in JSON, which it also returns as it came.

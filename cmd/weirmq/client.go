@@ -28,7 +28,12 @@ var (
 
 // loginFlags are what any command that talks to a broker needs in order to get in.
 type loginFlags struct {
-	User       string `group:"Connection" placeholder:"NAME" help:"User name, or NAME:PASSWORD as serve takes it."`
+	User string `group:"Connection" placeholder:"NAME" help:"User name, or NAME:PASSWORD as serve takes it."`
+	proofFlags
+}
+
+// proofFlags are how the two ends prove who they are.
+type proofFlags struct {
 	Password   string `group:"Connection" placeholder:"SECRET" help:"Password."`
 	TLS        bool   `group:"Connection" name:"tls" help:"Connect over TLS. The next three flags imply it."`
 	CA         string `group:"Connection" name:"ca" placeholder:"FILE" help:"PEM authorities to trust in place of the system's."`

@@ -130,17 +130,23 @@ func (c *whyCommand) Run(ctx context.Context, stdio Stdio) error {
 		Destination                  string
 		Waiting, InFlight, Consumers int
 		OldestAgeSeconds             age
-		Reasons                      []struct{ Text string }
+		Reasons                      []struct{ Code, Text string }
 	}
 	answer, err := c.API.get(ctx, "why", query("destination", c.Destination), &why)
 	if err != nil {
 		return err
 	}
 	return c.API.show(stdio.Out, answer, func(r *report) {
-		r.line("%s: %d waiting%s, %d in flight, %s", why.Destination, why.Waiting,
-			choose(why.Waiting > 0 && why.OldestAgeSeconds > 0, " for up to "+why.OldestAgeSeconds.String(), ""), why.InFlight, count(why.Consumers, "consumer"))
+		oldest := choose(why.OldestAgeSeconds > 0, " for up to "+why.OldestAgeSeconds.String(), "")
+		r.line("%s: %d waiting%s, %d in flight%s, %s", why.Destination, why.Waiting, choose(why.Waiting > 0, oldest, ""),
+			why.InFlight, choose(why.Waiting == 0 && why.InFlight > 0, oldest, ""), count(why.Consumers, "consumer"))
+		held := false
 		for _, reason := range why.Reasons {
 			r.line("- %s", reason.Text)
+			held = held || reason.Code == "consumer-holds"
+		}
+		if held {
+			r.line("If a consumer hangs, weirmq kick CONNECTION brings its messages back.")
 		}
 		if len(why.Reasons) == 0 {
 			r.line("%s", choose(why.Waiting == 0, "Nothing is waiting.", "Nothing holds them up: the consumers have room and are being served."))

@@ -116,3 +116,10 @@ func contains(t *testing.T, text string, parts ...string) {
 		}
 	}
 }
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

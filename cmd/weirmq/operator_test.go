@@ -26,6 +26,30 @@ func shows(t *testing.T, args []string, parts ...string) {
 	contains(t, strings.Join(strings.FieldsFunc(out, func(r rune) bool { return r == ' ' }), " "), parts...)
 }
 
+// fails runs a command that must be refused with these words.
+func fails(t *testing.T, line string, parts ...string) {
+	t.Helper()
+	_, refusal := run(t, exitFailed, "", words(line)...)
+	contains(t, refusal, parts...)
+}
+
+// answers returns the values that a command prints with --json.
+func answers[T any](t *testing.T, line string) (values []T) {
+	t.Helper()
+	out, _ := run(t, exitOK, "", words(line+" --json")...)
+	for text := range strings.Lines(out) {
+		var value T
+		must(t, json.Unmarshal([]byte(text), &value))
+		values = append(values, value)
+	}
+	return values
+}
+
+func browse(t *testing.T, what string) []listedMessage {
+	t.Helper()
+	return answers[listedMessage](t, "browse "+what)
+}
+
 func words(line string) []string { return strings.Fields(line) }
 
 func TestFindingAMisroutedMessage(t *testing.T) {
@@ -53,21 +77,28 @@ func TestFindingAMisroutedMessage(t *testing.T) {
 func TestDestructiveCommandsAskFirst(t *testing.T) {
 	serveOperators(t)
 	run(t, exitOK, "a\nb\nc\n", words("send q -H k=v")...)
-	for _, line := range []string{"purge q", "move q r", "retry q", "delete q", "delete q --id ID:x:1", "purge --scheduled"} {
+	run(t, exitOK, "", words("send q later -H AMQ_SCHEDULED_DELAY=3600000")...)
+	first := browse(t, "q")[0]
+	for line, question := range map[string]string{
+		"purge q":                        "Delete 3 messages from q?",
+		"move q r --selector k='v'":      "Move 3 messages matching k='v' from q to r?",
+		"delete q":                       "Delete q with 3 messages?",
+		"delete q --id " + first.ID:      "Delete 1 message with the id " + first.ID + " from q?",
+		"purge q --entry " + first.Entry: "Delete 1 message at entry " + first.Entry + " from q?",
+		"purge --scheduled":              "Delete 1 message from the schedule?",
+	} {
 		_, asked := run(t, exitFailed, "no\n", words(line)...)
-		contains(t, asked, `Type "yes"`, "nothing was changed")
+		contains(t, asked, question+` Type "yes"`, "nothing was changed")
+		shows(t, words(line+" --dry-run --yes"), "Would ")
 	}
+	shows(t, words("retry q --dry-run"), "Would retry 0 messages.", "3 messages would stay", "not a dead letter")
+	shows(t, words("purge q --selector k='w'"), "Deleted 0 messages.")
 	_, refusal := run(t, exitFailed, "", "purge", "q", "--yes", "--selector", "")
 	contains(t, refusal, "--selector is empty")
 	shows(t, words("browse q --limit 2"), "waiting 1 B k=v a\n", "k=v b\nThere may be more")
 
-	out, _ := run(t, exitOK, "", words("browse q --limit 1 --json")...)
-	var first struct{ ID string }
-	if err := json.Unmarshal([]byte(out), &first); err != nil {
-		t.Fatal(err)
-	}
 	shows(t, words("delete q -y --id "+first.ID), "Deleted 1 message.")
-	out, _ = run(t, exitOK, "yes\n", words("move q r")...)
+	out, _ := run(t, exitOK, "yes\n", words("move q r")...)
 	contains(t, out, "Moved 2 messages.")
 	_, refusal = run(t, exitFailed, "", words("retry r -y")...)
 	contains(t, refusal, "2 messages stayed", "not a dead letter")
@@ -81,7 +112,7 @@ func TestOperatorsSeeNoControlCharacters(t *testing.T) {
 	serveOperators(t)
 	const hostile = "\x1b[2J\u009b\u202e"
 	run(t, exitOK, "", "send", "q\u202e", hostile+"\nrow", "-H", "k="+hostile, "-H", "correlation-id="+hostile)
-	for _, args := range [][]string{{"browse", "q\u202e"}, {"stats"}, {"trace"}, {"trace", hostile}, {"why", "q\u202e"}, {"explain", "q\u202e"}, {"usage"}} {
+	for _, args := range [][]string{{"browse", "q\u202e"}, {"browse", "q\u202e", "--full"}, {"stats"}, {"trace"}, {"trace", hostile}, {"why", "q\u202e"}, {"explain", "q\u202e"}, {"usage"}} {
 		for _, format := range []string{"--json=false", "--json"} {
 			if out, _ := run(t, exitOK, "", append(args, format)...); strings.ContainsAny(out, "\x1b\u009b\u202e") || strings.Contains(out, "\nrow") || !strings.Contains(out, `\u202e`) {
 				t.Errorf("%q %s printed %q", args, format, out)

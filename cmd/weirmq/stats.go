@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,11 +19,18 @@ type operatorCommands struct {
 	Why     whyCommand     `cmd:"" help:"Say why a destination's messages are waiting."`
 
 	Stats         statsCommand         `cmd:"" help:"Show the cluster's totals and its destinations."`
+	Connections   connectionsCommand   `cmd:"" help:"List clients, with their rates and what they hold."`
 	Consumers     consumersCommand     `cmd:"" help:"List consumers."`
 	Routes        routesCommand        `cmd:"" help:"List the routes and the bridges, with their traffic."`
 	Subscriptions subscriptionsCommand `cmd:"" help:"List durable subscriptions."`
 	Instances     instancesCommand     `cmd:"" help:"List the instances."`
 	Usage         usageCommand         `cmd:"" help:"Show what keeps the bucket's bytes."`
+
+	Kick    kickCommand    `cmd:"" help:"Close connections, so that their messages return."`
+	Pause   pauseCommand   `cmd:"" help:"Stop a queue's dispatch. It still takes messages."`
+	Resume  resumeCommand  `cmd:"" help:"Restart a paused queue's dispatch."`
+	Changes changesCommand `cmd:"" help:"List the purges, moves and retries that are under way."`
+	Cancel  cancelCommand  `cmd:"" help:"Stop one of those."`
 
 	Browse browseCommand `cmd:"" help:"List messages without consuming them."`
 	Purge  purgeCommand  `cmd:"" help:"Delete waiting messages."`
@@ -63,6 +71,8 @@ type destinationFigures struct {
 	Destination                                                    string
 	Waiting, InFlight, Consumers, Enqueued, Dequeued, DeadLettered int
 	OldestAgeSeconds                                               age
+	StoredBytes                                                    size
+	Paused                                                         bool
 	BlockedProducers                                               map[string]int
 }
 
@@ -80,13 +90,18 @@ func (c *statsCommand) Run(ctx context.Context, stdio Stdio) error {
 	return api.show(stdio.Out, map[string]any{"overview": totals, "destinations": all}, func(r *report) {
 		o.describe(r)
 		r.line("")
-		all.tabulate(r, "destination", "DESTINATION,WAITING,IN FLIGHT,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,DEAD,BLOCKED", func(d destinationFigures) []any {
+		all.tabulate(r, "destination", "DESTINATION,WAITING,IN FLIGHT,OLDEST,CONSUMERS,ENQUEUED,DEQUEUED,DEAD,BLOCKED,STORED", func(d destinationFigures) []any {
 			var blocked []string
 			for _, limit := range slices.Sorted(maps.Keys(d.BlockedProducers)) {
 				blocked = append(blocked, fmt.Sprintf("%d by %s", d.BlockedProducers[limit], limit))
 			}
-			return []any{d.Destination, d.Waiting, d.InFlight, d.OldestAgeSeconds, d.Consumers, d.Enqueued, d.Dequeued, d.DeadLettered, strings.Join(blocked, ", ")}
+			return []any{d.Destination, d.Waiting, d.InFlight, d.OldestAgeSeconds, d.Consumers, d.Enqueued, d.Dequeued, d.DeadLettered, strings.Join(blocked, ", "), d.StoredBytes}
 		})
+		for _, d := range all.items {
+			if d.Paused {
+				r.line("%s is paused.", d.Destination)
+			}
+		}
 	})
 }
 
@@ -116,8 +131,8 @@ func (o *overview) describe(r *report) {
 }
 
 // printListing is all that a command does that only lists.
-func printListing[T any](ctx context.Context, stdio Stdio, f *listFlags, noun, destination, heading string, row func(T) []any) error {
-	all, err := readListing[T](ctx, &f.API, noun+"s", query("destination", destination), f.Limit)
+func printListing[T any](ctx context.Context, stdio Stdio, f *listFlags, noun string, parameters url.Values, heading string, row func(T) []any) error {
+	all, err := readListing[T](ctx, &f.API, noun+"s", parameters, f.Limit)
 	if err != nil {
 		return err
 	}
@@ -131,16 +146,18 @@ type consumersCommand struct {
 
 func (c *consumersCommand) Run(ctx context.Context, stdio Stdio) error {
 	type consumer struct {
-		ID, Destination, Selector, ClientID, User, Protocol, Remote string
-		Prefetch, InFlight                                          int
+		ID, Destination, Selector, ClientID, User, Protocol, Remote, Connection string
+		Prefetch, InFlight                                                      int
+		HeldSeconds                                                             age
 	}
-	return printListing(ctx, stdio, &c.List, "consumer", c.Destination, "DESTINATION,CONSUMER,CLIENT,USER,FROM,IN FLIGHT,PREFETCH,SELECTOR", func(c consumer) []any {
-		return []any{c.Destination, c.ID, c.ClientID, c.User, c.Protocol + " " + c.Remote, c.InFlight, c.Prefetch, shorten(c.Selector, 80)}
+	return printListing(ctx, stdio, &c.List, "consumer", query("destination", c.Destination), "DESTINATION,CONSUMER,CLIENT,USER,FROM,IN FLIGHT,PREFETCH,SELECTOR,HELD,CONNECTION", func(c consumer) []any {
+		return []any{c.Destination, c.ID, c.ClientID, c.User, c.Protocol + " " + c.Remote, c.InFlight, c.Prefetch, shorten(c.Selector, 80), c.HeldSeconds, c.Connection}
 	})
 }
 
 type subscriptionsCommand struct {
 	Topic string    `arg:"" optional:"" help:"A topic or pattern, such as topic://news."`
+	Sort  *string   `enum:"name,waiting,age,stored" help:"name, waiting, age or stored."`
 	List  listFlags `embed:""`
 }
 
@@ -150,17 +167,23 @@ func (c *subscriptionsCommand) Run(ctx context.Context, stdio Stdio) error {
 		Active                                bool
 		OfflineSince                          time.Time
 		Waiting, InFlight                     int
+		OldestAgeSeconds                      age
+		StoredBytes                           size
 	}
 	topic := c.Topic
 	if topic != "" && !strings.Contains(topic, "://") && !strings.HasPrefix(topic, "/topic/") {
 		topic = "topic://" + topic
 	}
-	return printListing(ctx, stdio, &c.List, "subscription", topic, "CLIENT ID,SUBSCRIPTION,TOPIC,STATE,WAITING,IN FLIGHT,SELECTOR", func(s subscription) []any {
+	parameters := query("destination", topic)
+	if c.Sort != nil {
+		parameters.Set("sort", *c.Sort)
+	}
+	return printListing(ctx, stdio, &c.List, "subscription", parameters, "CLIENT ID,SUBSCRIPTION,TOPIC,STATE,WAITING,IN FLIGHT,SELECTOR,OLDEST,STORED", func(s subscription) []any {
 		state := choose(s.Active, "active", "offline")
 		if !s.OfflineSince.IsZero() {
 			state += " since " + s.OfflineSince.Format(time.RFC3339)
 		}
-		return []any{s.ClientID, s.Name, s.Destination, state, s.Waiting, s.InFlight, shorten(s.Selector, 80)}
+		return []any{s.ClientID, s.Name, s.Destination, state, s.Waiting, s.InFlight, shorten(s.Selector, 80), s.OldestAgeSeconds, s.StoredBytes}
 	})
 }
 
@@ -186,7 +209,7 @@ func (c *usageCommand) Run(ctx context.Context, stdio Stdio) error {
 		return err
 	}
 	return c.API.show(stdio.Out, answer, func(r *report) {
-		r.line("The bucket holds %s. Shares are as of the last checkpoint.", usage.StoredBytes)
+		r.line("The bucket holds %s.", usage.StoredBytes)
 		if usage.History != nil {
 			r.line("Beside that, the history takes %s.", usage.History)
 		}
