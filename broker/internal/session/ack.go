@@ -9,7 +9,7 @@ import (
 const maxCause = 4096
 
 // likelyAcks is about as many acknowledgements as come in one read from a busy client.
-const likelyAcks = 128
+const likelyAcks = 256
 
 // Ack settles a range of a consumer's deliveries as one operation.
 type Ack struct {

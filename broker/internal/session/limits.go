@@ -100,7 +100,7 @@ func (s *Session) admit(reply Reply) bool {
 	return !s.closed
 }
 
-func (s *Session) backedUp() bool { return s.outputs.Len() >= maxOutputs || s.text >= maxText }
+func (s *Session) backedUp() bool { return s.outputs.length >= maxOutputs || s.text >= maxText }
 
 // admitSend is admit for a request that carries messages.
 func (s *Session) admitSend(producer uint64, reply Reply) bool {

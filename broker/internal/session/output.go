@@ -2,7 +2,6 @@ package session
 
 import (
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -81,13 +80,13 @@ func (s *Session) NextOrRest(batch []Output, wake func()) (_ []Output, resting b
 	s.release(s.taken)
 	s.taken = 0
 	for len(batch) == 0 {
-		if s.outputs.Len() == 0 {
+		if s.outputs.length == 0 {
 			if s.ended {
-				return nil, false
+				return batch, false
 			}
 			if s.hub.flush(); wake != nil {
-				s.wake, s.outputs = wake, cursors.List[Output]{}
-				return nil, true
+				s.wake = wake
+				return batch, true
 			}
 			s.ready.Wait()
 		}
@@ -108,8 +107,8 @@ func (s *Session) rouse() {
 }
 
 func (s *Session) take(batch []Output) []Output {
-	for n := s.lastOutput - uint64(s.outputs.Len()) + 1; n <= s.lastOutput && s.taken < maxTake; n++ {
-		o, _ := s.outputs.Remove(n)
+	for s.outputs.length > 0 && s.taken < maxTake {
+		o := s.outputs.pop()
 		switch {
 		case o.Consumer == nil:
 			s.text -= o.text()
@@ -177,11 +176,10 @@ func (s *Session) output(o Output) {
 	if s.ended {
 		return
 	}
-	s.lastOutput++
 	if o.Consumer == nil {
 		s.text += o.text()
 	}
-	if s.outputs.Add(s.lastOutput, o); s.outputs.Len() == 1 {
+	if s.outputs.push(o); s.outputs.length == 1 {
 		s.rouse()
 	}
 }

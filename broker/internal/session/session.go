@@ -13,7 +13,6 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/audit"
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -44,15 +43,14 @@ type Session struct {
 	room        sync.Cond
 	neverBlocks bool
 
-	outputs    cursors.List[Output]
-	lastOutput uint64
-	wake       func() // as NextOrRest was given it
-	ready      sync.Cond
-	unflushed  int // bytes of deliveries that count against the link's window
-	taken      int // of those, what Next last returned
-	withheld   int // and what the protocol keeps from before
-	flushed    int // bytes that the shard has yet to hear are out of the window
-	farewell   *link.Error
+	outputs   outputQueue
+	wake      func() // as NextOrRest was given it
+	ready     sync.Cond
+	unflushed int // bytes of deliveries that count against the link's window
+	taken     int // of those, what Next last returned
+	withheld  int // and what the protocol keeps from before
+	flushed   int // bytes that the shard has yet to hear are out of the window
+	farewell  *link.Error
 }
 
 // Open starts a session. It costs the shard nothing until Connect, and must be closed.

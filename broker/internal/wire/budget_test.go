@@ -149,6 +149,7 @@ func TestWaitingEndsWithTheContext(t *testing.T) {
 		holder, holderClient := connect(t)
 		go func() { _, _ = budget.Read(t.Context(), holder.conn, holder, 1<<20) }()
 		feed(holderClient, pattern(4<<10))
+		synctest.Wait()
 
 		r, client := connect(t)
 		go feed(client, pattern(4<<10))

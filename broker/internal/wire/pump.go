@@ -1,18 +1,21 @@
 package wire
 
 import (
+	"sync"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/session"
 )
 
 const (
-	// keptOutputs is the largest batch that is kept once traffic has thinned out.
+	// keptOutputs is the largest batch that a busy connection keeps once traffic has thinned out.
 	keptOutputs = 16
 	// A connection is busy after busyBatches in a row that were less than busyInterval apart.
 	busyBatches  = 4
 	busyInterval = 20 * time.Millisecond
 )
+
+var outputBatches = sync.Pool{New: func() any { return new([]session.Output) }}
 
 // pump writes a session's outputs. Only a busy connection keeps a goroutine
 // for that between batches, since a fleet's stacks would be much of its memory.
@@ -37,9 +40,13 @@ func (c *Conn) Pump(write func([]session.Output)) <-chan struct{} {
 }
 
 func (p *pump) run() {
-	var batch []session.Output
-	resting := false
+	pooled := outputBatches.Get().(*[]session.Output)
+	batch, resting := *pooled, false
+	*pooled = nil
 	defer func() {
+		clear(batch)
+		*pooled = batch[:0]
+		outputBatches.Put(pooled)
 		if !resting {
 			close(p.done)
 		}
@@ -60,7 +67,7 @@ func (p *pump) run() {
 		if p.write(batch); batch[len(batch)-1].Fatal {
 			p.conn.HangUp()
 		}
-		if len(batch) == 1 && cap(batch) > keptOutputs {
+		if p.streak >= busyBatches && len(batch) == 1 && cap(batch) > keptOutputs {
 			batch = nil
 		}
 	}
