@@ -86,6 +86,8 @@ func prefetchOf(h *holder) (prefetch int) {
 // lead returns how many messages may be marked and not yet dispatched.
 func (mk *marks) lead(h *holder) int {
 	switch z := &h.marking; {
+	case h.isPaused():
+		return 0
 	case len(h.consumers.Members()) > 0:
 		z.attendedAt = mk.now
 		return min(prefetchOf(h)+z.pace, mostLead)
@@ -269,7 +271,7 @@ func (mk *marks) planReview(h *holder) {
 	}
 }
 
-// left notes that a consumer has gone, and with it the reason for some marks.
+// left notes that a consumer has gone, or its queue is paused, and with that the reason for some marks.
 func (mk *marks) left(h *holder) {
 	if z := &h.marking; z.logged > z.inherited || z.singles != nil {
 		z.attendedAt = mk.now

@@ -27,6 +27,7 @@ type editor struct {
 	directory     *directory
 	holdings      *holdings
 	ledger        *ledger.Ledger
+	marks         *marks
 	router        *router
 	schedule      *schedule
 	stepper       *stepper

@@ -21,6 +21,7 @@ func (ed *editor) pauseOrResume(o *operation) *link.Error {
 	if pause := o.Op == operate.Pause; pause != h.isPaused() && !o.Repeated {
 		if h.PausedSince = 0; pause {
 			h.PausedSince = ed.now.UnixMilli()
+			ed.marks.left(h)
 		}
 		ed.ledger.Declare(h.Declare)
 		ed.agenda.wake(h)

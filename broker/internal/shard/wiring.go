@@ -93,7 +93,7 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	stepper := &stepper{turn: t, calls: calls, directory: directory, holdings: holdings, pager: pager, schedule: schedule}
 	retainedLister := &retainedLister{turn: t, calls: calls, directory: directory, holdings: holdings, retained: retained, stepper: stepper}
 	editor := &editor{turn: t, agenda: agenda, calls: calls, deadLetters: deadLetters, destinations: destinations,
-		directory: directory, holdings: holdings, ledger: ledger, router: router, schedule: schedule, stepper: stepper,
+		directory: directory, holdings: holdings, ledger: ledger, marks: marks, router: router, schedule: schedule, stepper: stepper,
 		subscriptions: subscriptions}
 	replayer := &replayer{turn: t, calls: calls, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		router: router, schedule: schedule}
