@@ -29,7 +29,7 @@ type operatorCommands struct {
 	Kick    kickCommand    `cmd:"" help:"Close connections, so that their messages return."`
 	Pause   pauseCommand   `cmd:"" help:"Stop a queue's dispatch. It still takes messages."`
 	Resume  resumeCommand  `cmd:"" help:"Restart a paused queue's dispatch."`
-	Changes changesCommand `cmd:"" help:"List the purges, moves and retries that are under way."`
+	Changes changesCommand `cmd:"" help:"List the purges, moves, retries and replays that are under way."`
 	Cancel  cancelCommand  `cmd:"" help:"Stop one of those."`
 
 	Browse browseCommand `cmd:"" help:"List messages without consuming them."`

@@ -71,7 +71,7 @@ func TestStockClient(t *testing.T) {
 	t.Run("SpringSendAndReceiveWaitsOnce", func(t *testing.T) { testRequestReply(t, broker, classes) })
 	t.Run("AnswersAMQPAndMQTT", func(t *testing.T) { testResponder(t, broker, classes) })
 	t.Run("TLS", func(t *testing.T) { testTLS(t, classes) })
-	runCases(t, broker, java(t, classes, "Main", broker.OpenWire, broker.STOMP, *only))
+	runCases(t, broker, java(t, classes, "Main", broker.OpenWire, broker.STOMP, *only, broker.HTTP))
 }
 
 func testRequestReply(t *testing.T, broker *rig.Broker, classes string) {

@@ -186,12 +186,17 @@ func (a *API) viewForReplay(r *request) (*history.View, error) {
 	return nil, errors.New("the history is behind, so it cannot tell what has been replayed already; try again later")
 }
 
-// replay answers in JSON Lines, with the tally so far. A client that leaves stops it after the step under way.
+// replay answers in JSON Lines, with the tally so far. A client that leaves, or a cancel, stops it after the step under way.
 func (a *API) replay(r *request) error {
 	order, err := r.replayOrder()
 	if err != nil {
 		return err
 	}
+	running, err := a.changes.begin(r, string(operate.Replay), r.query.Has("dryRun"))
+	if err != nil {
+		return err
+	}
+	defer a.changes.end(running)
 	view, err := a.viewForReplay(r)
 	if err == nil && !r.query.Has("dryRun") {
 		var begun operate.Step
@@ -202,6 +207,7 @@ func (a *API) replay(r *request) error {
 			var step operate.Step
 			err := r.askPatiently(operate.Request{Op: operate.Replay, Destination: order.Destination, Run: begun.Through, Parcels: parcels}, &step)
 			r.tally(step.Count)
+			running.count.Add(int64(step.Count))
 			return step.Changed, err
 		}
 	}
@@ -221,7 +227,10 @@ func (a *API) replay(r *request) error {
 			tell(replayLine{Tally: tally})
 		}
 	}
-	tally, err := view.Replay(r.Context(), order)
+	tally, err := view.Replay(running.life, order)
+	if errors.Is(err, context.Canceled) {
+		err = failure(http.StatusConflict, "the replay was cancelled")
+	}
 	if err != nil && !started && tally.Count == 0 {
 		return err
 	}

@@ -36,7 +36,7 @@ type runningChange struct {
 	cancel context.CancelFunc
 }
 
-// runningChanges is those of one instance, by id. maxScans bounds them.
+// runningChanges is those of one instance, by id. maxScans bounds them, and for replays maxHistoryReads.
 type runningChanges struct {
 	mu   sync.Mutex
 	byID map[string]*runningChange

@@ -9,8 +9,8 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 
 /**
- * Runs the public methods of the case classes. Arguments: OPENWIRE STOMP FILTER. It prints a line for
- * each case: its name, a tab, and why it failed, if it did.
+ * Runs the public methods of the case classes. Arguments: OPENWIRE STOMP FILTER HTTP, the last empty
+ * for ActiveMQ. It prints a line for each case: its name, a tab, and why it failed, if it did.
  */
 public final class Main {
   private Main() {}
@@ -19,6 +19,10 @@ public final class Main {
     Cases.openWire = args[0];
     Cases.stomp = args[1];
     run(args[2], 6, List.of(Messages.class, Consumers.class, Connections.class, Advisories.class, Xa.class, LostAnswers.class));
+    if (!args[3].isEmpty()) {
+      Operators.http = args[3];
+      run(args[2], 3, List.of(Operators.class));
+    }
     run(args[2], 1, List.of(Crashes.class));
     System.exit(0);
   }
