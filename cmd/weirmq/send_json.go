@@ -32,7 +32,7 @@ func (c *sendCommand) decode(text []byte) (input, error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
 	if err := decoder.Decode(&line); err != nil {
-		return input{}, fmt.Errorf("it is not a message as receive --json writes it: %.200v", err)
+		return input{}, fmt.Errorf("it is not a message as receive --json writes it: %.200s", err.Error())
 	}
 	switch {
 	case len(bytes.TrimSpace(text[decoder.InputOffset():])) > 0:

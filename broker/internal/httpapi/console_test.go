@@ -88,7 +88,7 @@ func TestABrowseGivesTheBytesThatTheProducerWrote(t *testing.T) {
 	in := start(t, "", broker.Options{})
 	payload, stored := []byte{0, 255, 1, 254}, bytes.NewBuffer([]byte{0, 0, 0, 4})
 	deflater := zlib.NewWriter(stored)
-	deflater.Write(payload)
+	_, _ = deflater.Write(payload)
 	deflater.Close()
 	in.expect("POST messages", fmt.Sprintf(`{"destination":"q","encoding":"jms-bytes","compressed":true,"bodyBase64":%q}`,
 		base64.StdEncoding.EncodeToString(stored.Bytes())), http.StatusOK)

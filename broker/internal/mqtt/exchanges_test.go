@@ -3,6 +3,7 @@ package mqtt_test
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -58,7 +59,7 @@ func (c *bare) write(packets ...string) {
 func (c *bare) read() string {
 	c.t.Helper()
 	first, err := c.in.ReadByte()
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		return ""
 	}
 	must(c.t, err)

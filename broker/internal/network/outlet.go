@@ -298,5 +298,5 @@ func (f *forwarder) close() {
 			o.consumer.CloseUnsure(session.AllSeen, nil)
 		}
 	}
-	f.Bridge.forwarder = nil
+	f.forwarder = nil
 }

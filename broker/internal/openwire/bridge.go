@@ -96,7 +96,7 @@ func (b *bridge) open(user, password string) error {
 	ctx, unlinked := b.Hub.WhileLinked(b.Context())
 	context.AfterFunc(ctx, func() { unlinked(); b.Abort() })
 	login := b.Network.Login(b.terms, user, password)
-	b.session = b.connection.Open()
+	b.session = b.Open()
 	if err := b.Admit(login); err != nil {
 		return fmt.Errorf("logging the bridge in at this broker: %w", err)
 	}

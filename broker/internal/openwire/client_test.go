@@ -141,8 +141,8 @@ func TestFailedPrepareSaysWhatBecameOfTheBranch(t *testing.T) {
 		judge[*link.Commit](p, link.Errorf(link.NoSpace, "full"), false)
 		p.send(&transactionInfo{transaction: xid}, m)
 		refused := p.refuse(prepare, "javax.transaction.xa.XAException")
-		if !strings.HasSuffix(unknown.text, "xaErrorCode:-4") || !strings.HasSuffix(refused.text, "xaErrorCode:100") {
-			p.Errorf("got %q and %q", unknown.text, refused.text)
+		if !strings.HasSuffix(unknown, "xaErrorCode:-4") || !strings.HasSuffix(refused, "xaErrorCode:100") {
+			p.Errorf("got %q and %q", unknown, refused)
 		}
 	})
 }

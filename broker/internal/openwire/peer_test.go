@@ -188,14 +188,14 @@ func (p *peer) succeed(o object) {
 	p.refuse(o, "")
 }
 
-func (p *peer) refuse(o object, class string) exception {
+func (p *peer) refuse(o object, class string) (text string) {
 	p.Helper()
 	p.send(o)
 	r := next[*response](p)
 	if r.to != asking.id || r.exception.class != class {
 		p.Fatalf("%T: got %+v, want the exception %q", o, r, class)
 	}
-	return r.exception
+	return r.exception.text
 }
 
 // ends waits for the broker to close the connection, with one line in the log that holds the text, or with none.

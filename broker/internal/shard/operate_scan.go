@@ -38,7 +38,7 @@ func (o *operation) sieve() (sieve, *link.Error) {
 
 // scanFor is scan on behalf of an operation, which it ends with the step that then returns.
 func (sr *stepper) scanFor(o *operation, sp span, count int, v sieve, then func([]segment.Entry, *span) (operate.Step, *link.Error)) {
-	o.call.Postpone()
+	o.Postpone()
 	sr.pager.scan(sp, count, v, func(entries []segment.Entry, rest span, err *link.Error) {
 		if !o.conn.instance.linked || o.IsStale() {
 			return // nobody would hear the answer, and the instance asks again on its next link

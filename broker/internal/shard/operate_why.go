@@ -84,7 +84,7 @@ func (dg *diagnoser) diagnose(o *operation) *link.Error {
 		dg.calls.reply(o.call, why.Diagnosis)
 		return nil
 	}
-	o.call.Postpone()
+	o.Postpone()
 	dg.pager.scan(span{holder: h, through: dg.holdings.lastNumber}, diagnosedCount, sieve{}, func(head []segment.Entry, _ span, err *link.Error) {
 		if err != nil {
 			why.add("damage", nil, "The first message cannot be read from the store (%v); see weirmq inspect.", err)

@@ -79,7 +79,7 @@ func (h *holder) unreadFirst() (number uint64, unread bool) {
 
 // before runs an operation once the figures that it may show are true.
 func (sv *surveyor) before(o *operation, run func()) {
-	o.call.Postpone()
+	o.Postpone()
 	sv.survey(o.Destination, func() {
 		if o.conn.instance.linked && !o.IsStale() { // or else the instance asks again on its next link
 			o.call = sv.calls.resume(o.call)

@@ -39,11 +39,16 @@ func CheckRows(h *History, rows []Row) map[Rule][]string {
 		switch at := (holding{r.MessageID, r.At}); {
 		case r.Event == "redelivered":
 		case r.Event != "accepted":
-			fates[at], gains[at] = append(fates[at], r.Event), gains[at]
+			fates[at] = append(fates[at], r.Event)
 		case r.Intact:
 			arrivals[r.ID] = append(arrivals[r.ID], r)
 		default:
 			find(InventedRow, "%s has a body that nobody sent", r.MessageID)
+		}
+	}
+	for at, left := range fates {
+		if gains[at] == 0 {
+			find(NotOneFate, "%s came to %s 0 times, and left by %q", at.message, at.holder, left)
 		}
 	}
 	for at, gained := range gains {
