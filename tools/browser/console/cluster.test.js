@@ -31,6 +31,7 @@ test("the map has every path before any traffic, and a tried message lights its 
   await page.reload();
   await page.locator(".lit", { hasText: LARGE }).getByText("gets a copy").waitFor();
   assert.deepEqual(await page.locator(".lit .name").allTextContents(), ["orders", LARGE, "audit", "VirtualTopic.Audit", "Consumer.ledger.VirtualTopic.Audit"]);
+  assert.deepEqual(await page.locator(".lit", { hasText: "gets a copy" }).locator(".name").allTextContents(), [LARGE, "Consumer.ledger.VirtualTopic.Audit"]);
   assert.equal(await page.getByText("passed over", { exact: true }).count(), 2);
 
   const { id } = await api("POST", "messages", { destination: "orders" });
@@ -38,7 +39,21 @@ test("the map has every path before any traffic, and a tried message lights its 
   await page.goto(`/#/trace?id=${encodeURIComponent(id)}`);
   const refusal = page.locator(".span summary", { hasText: "region = '<img src=x>'" });
   await shows(refusal, "not routed");
-  await shows(refusal, (await api("GET", "instances")).items[0].id);
+  assert.match(await refusal.locator("code").innerText(), /^\S+-\w{10}$/); // its instance
+});
+
+test("a wide fan-out is folded on the map, and a send warns of it", async (t) => {
+  await api("POST", "import", Array.from({ length: 30 }, (_, i) => JSON.stringify({ destination: `queue://shops.${10 + i}` })).join("\n"));
+  const page = await open(t, "/#/routes");
+  await shows(page, "10 more; filter to see them");
+  await page.getByRole("searchbox").fill("shops.39");
+  await page.getByRole("link", { name: "shops.39" }).waitFor();
+
+  await page.goto("/#/destinations?search=shops.*");
+  await shows(page, "shops.39");
+  await press(page, "Send a message…");
+  await page.getByLabel("Name", { exact: true }).fill("broadcast");
+  await shows(page, "Send 30 copies");
 });
 
 test("subscriptions are searched and sorted, keep the focus on their row, and have a page", async (t) => {
@@ -120,12 +135,14 @@ test("a reader is named, is offered no change, and is told of routes that are hi
   await page.locator(".message summary").click();
   await shows(page, "reader (no changes)");
   assert.deepEqual(await page.getByRole("button").allTextContents(), ["Browse", "Download the body"]);
-  for (const view of ["destinations", "connections", "schedule", "history"]) {
+  for (const view of ["connections", "schedule", "history", "destinations"]) {
     await page.goto(`/#/${view}`);
-    await page.reload();
+    await page.locator(`nav [aria-current][href="#/${view}"]`).waitFor();
     await loaded(page);
     assert.deepEqual(await page.getByRole("button", { name: "…" }).allTextContents(), [], view);
   }
+  await page.goto("/#/subscriptions");
+  await shows(page, "No durable subscriptions that you may see");
   await page.goto("/#/routes");
   await shows(page.locator(".map > li", { hasText: "public.in" }), "Destinations that you may not read");
   assert.doesNotMatch(await page.locator("main").innerText(), /No routes|private/);

@@ -170,6 +170,21 @@ test("a change that is under way keeps its dialog open, and Stop tells the broke
   await shows(page, "Stopped. Purged 2 messages. The rest is untouched.");
 });
 
+test("somebody else's change is listed while it runs, and can be stopped", async (t) => {
+  const page = await open(t, "/#/destinations?search=none");
+  const running = { id: "theirs", action: "move", target: "destination=big&to=parked", user: "ann", started: new Date().toISOString(), count: 4000 };
+  let items = [running];
+  await page.route("**/api/v1/changes", (route) => route.fulfill({ json: { total: items.length, items } }));
+  await page.route("**/api/v1/changes?id=theirs", (route) => {
+    if (route.request().method() === "DELETE") items = [];
+    return route.fulfill({ status: 204 });
+  });
+  const row = page.getByRole("row", { name: /destination=big&to=parked ann .* 4,000/ });
+  await press(row, "Stop…");
+  await press(page, "Stop the move");
+  await row.waitFor({ state: "detached" });
+});
+
 test("dead letters show their cause and first queue, and are filtered, retried and moved by them", async (t) => {
   for (const queue of ["pay.card", "pay.bank"]) {
     await api("POST", "messages", { destination: queue, body: `of ${queue}` });
@@ -180,7 +195,10 @@ test("dead letters show their cause and first queue, and are filtered, retried a
   await page.getByLabel("The cause contains").fill("RedeliveryPolicy");
   await shows(page, /^1 of 3 messages/);
   await press(page, "Move…");
+  await page.getByLabel("Move to").fill("topic://deserted");
+  await shows(page, "The topic deserted has no subscriber.");
   await page.getByLabel("Move to").fill("parked");
+  await shows(page, "There is no queue parked yet.");
   await press(page, "Move 1 message");
   await shows(page, "Moved 1 message.");
   assert.deepEqual(await bodies("parked"), ["poison"]);
@@ -242,8 +260,17 @@ test("a queue is created, exported, deleted and imported again", async (t) => {
   await page.goBack();
   await press(page, "Import…");
   const asWindowsSavesIt = Buffer.from(`\uFEFF${String(exported).replaceAll("\n", "\r\n")}`, "utf16le");
-  await page.getByLabel("File").setInputFiles({ name: "crates.jsonl", mimeType: "text/plain", buffer: asWindowsSavesIt });
+  const file = { name: "crates.jsonl", mimeType: "text/plain", buffer: asWindowsSavesIt };
+  await page.getByLabel("File").setInputFiles(file);
   await press(page, "Import");
   await shows(page, "Imported 1 destination, 0 subscriptions and 2 messages.");
+
+  for (const [only, outcome] of /** @type {const} */ ([["barrels", /^Imported 0 destinations.* 0 messages\.$/], ["crates", /Left out: 2 already there/]])) {
+    await press(page, "Import…");
+    await page.getByLabel("File").setInputFiles(file);
+    await page.getByLabel("Only this destination").fill(only);
+    await press(page, "Import");
+    await shows(page, outcome);
+  }
   assert.deepEqual(await bodies("crates"), ["m0", "m1"]);
 });

@@ -79,6 +79,7 @@ test("no view has a serious fault of accessibility in either theme, or is cut at
       await page.goto(`/#/${address}&${name}`.replace(/^([^?]*)&/, "$1?")); // another address, so that the view opens afresh
       await loaded(page);
       await prepare(page);
+      await page.locator("[aria-busy]").first().waitFor({ state: "detached" });
       await picture(`${name}-light`);
       const faults = [...await violations(page), ...await misfits(page)];
       await page.emulateMedia({ colorScheme: "dark" });

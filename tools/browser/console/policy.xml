@@ -18,6 +18,7 @@
   </compositeQueue>
   <compositeQueue name="audit"><forwardTo><topic physicalName="VirtualTopic.Audit"/></forwardTo></compositeQueue>
   <compositeQueue name="public.in"><forwardTo><queue physicalName="private.out"/></forwardTo></compositeQueue>
+  <compositeQueue name="broadcast"><forwardTo><queue physicalName="shops.>"/></forwardTo></compositeQueue>
   <virtualTopic name="VirtualTopic.>" prefix="Consumer.*."/>
 </virtualDestinations></virtualDestinationInterceptor></destinationInterceptors>
 <networkConnectors>

@@ -1,4 +1,3 @@
-import assert from "node:assert/strict";
 import { test } from "node:test";
 import { api, login, open } from "../chromium.js";
 import { cluster, press, shows } from "./helpers.js";
@@ -16,7 +15,7 @@ test("when the owner is killed, its own page is not live, and a survivor's tells
   process.kill(victim.pid, "SIGKILL");
   await shows(doomed, "Not live");
   await shows(page, new RegExp(`The owner was lost .* ${owner.id} stopped answering`));
-  assert.equal(await page.locator("#pulse").getAttribute("class"), "pulse tone-warn");
+  await page.locator("#pulse.tone-warn", { hasText: "needs a look" }).waitFor();
   await page.getByRole("link", { name: "See the instances" }).click();
   await page.getByRole("region", { name: "Departures and takeovers" }).getByRole("row", { name: new RegExp(`${owner.id} ?lost.*took over`) }).waitFor();
   await press(page, "Dismiss");

@@ -64,6 +64,9 @@ export function change(method, path, query, body) {
   return call(path, query, { method, body: typeof body === "string" ? body : JSON.stringify(body) }).then(read).catch(doubt);
 }
 
+/** Makes an id by which the broker knows several requests to belong together. randomUUID would need HTTPS. */
+export const randomId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 /**
  * Throws again, as a Doubt if the failure does not show that nothing happened.
  * @param {unknown} error

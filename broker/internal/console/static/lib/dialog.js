@@ -62,12 +62,14 @@ export function ask({ title, content = [], verb, destructive, stoppable, plan, i
     const { signal } = (planning = new AbortController());
     act = undefined;
     proceed.disabled = true;
+    summary.ariaBusy = "true";
     await new Promise((resolve) => setTimeout(resolve, wait));
     if (signal.aborted) return;
     /** @type {Plan} */
     const made = await plan(signal).catch((error) => ({ summary: [notice("warn", "Not possible.", textOf(error))] }));
     if (signal.aborted) return;
     redraw(summary, made.summary);
+    summary.ariaBusy = null;
     act = made.act;
     proceed.disabled = !act;
     proceed.textContent = made.verb ?? verb;
@@ -98,6 +100,7 @@ export function ask({ title, content = [], verb, destructive, stoppable, plan, i
     fields.disabled = proceed.disabled = yes;
     cancel.disabled = yes && !stoppable;
     cancel.textContent = yes && stoppable ? "Stop" : "Cancel";
+    window.onbeforeunload = yes ? (event) => event.preventDefault() : null; // leaving would cut the change short
     if (yes) cancel.focus();
   }
 

@@ -39,12 +39,20 @@ export function covers(list, destination) {
   });
 }
 
+/**
+ * Lets a line end after each of a name's dots.
+ * @param {string} name
+ */
+export function breakable(name) {
+  return name.split(/(?<=\.)/).flatMap((word) => [word, h("wbr")]);
+}
+
 /** @param {string} destination */
 export function destinationLink(destination) {
   const { kind, name, isQueue, isMany } = split(destination);
   return [
     badge(kind, isQueue ? "in" : "out", "kind"),
-    isMany ? h("span", { class: "name" }, name) : h("a", { class: "name", href: address("destination", { name: destination }) }, name),
+    h(isMany ? "span" : "a", { class: "name", href: !isMany && address("destination", { name: destination }) }, breakable(name)),
   ];
 }
 

@@ -1,8 +1,9 @@
 // Some reads go to the bucket, and cost time and money. A view repeats them only so often.
 
 const REST_FACTOR = 10;
+const LONGEST_REST_MILLISECONDS = 30_000;
 
-/** Keeps a repeated read to a tenth of the time. */
+/** Keeps a repeated read to a tenth of the time, unless it is very slow. */
 export class Pace {
   #notBefore = 0;
 
@@ -17,7 +18,8 @@ export class Pace {
   async time(read) {
     const began = performance.now();
     const result = await read();
-    this.#notBefore = began + REST_FACTOR * (performance.now() - began);
+    const ended = performance.now();
+    this.#notBefore = Math.min(began + REST_FACTOR * (ended - began), ended + LONGEST_REST_MILLISECONDS);
     return result;
   }
 }

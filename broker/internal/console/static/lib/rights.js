@@ -57,3 +57,9 @@ export const maySend = (where) => has("write", where);
 
 /** @param {Where} where */
 export const mayChange = (where) => Boolean(me?.mayChange) && has("admin", where);
+
+/**
+ * Words that a listing is empty, which it may be only to this user.
+ * @param {string} things
+ */
+export const none = (things) => `No ${things}${mayRead(EVERYWHERE) ? "" : " that you may see"}`;

@@ -20,6 +20,8 @@
  * @property {number} inFlight
  * @property {number} [consumers]
  * @property {number} [scheduled]
+ * @property {number} [prepared]
+ * @property {number} [unrouted]
  * @property {number} [blockedProducers]
  * @property {number} [enqueued]
  * @property {number} [dequeued]
@@ -157,6 +159,7 @@
  * @property {number} [waiting]
  * @property {number} [inFlight]
  * @property {number} [storedBytes]
+ * @property {{expired?: number, rejected?: number, deleted?: number}} [dropped]
  */
 
 /**
@@ -197,6 +200,7 @@
  * @property {string} [groupId]
  * @property {number} [groupSequence]
  * @property {string} [userId]
+ * @property {boolean} [base64]
  * @property {number} [priority]
  * @property {boolean} [persistent]
  * @property {number} [timestamp]
@@ -276,6 +280,7 @@
 /** @typedef {{spans: Span[], warning?: string}} Spans */
 /** @typedef {Spans & {events?: PastEvent[], now?: Whereabouts[], incomplete?: string[]}} Trace */
 /** @typedef {{reasons: {code: string, text: string, connection?: string}[]}} Diagnosis */
+/** @typedef {{id: string, action: string, target: string, dryRun?: boolean, user?: string, started: string, count: number}} RunningChange */
 /** @typedef {{count: number, skipped?: number, reason?: string, inFlight?: number, through?: string, cancelled?: boolean}} Changed */
 
 /**

@@ -95,7 +95,7 @@ export function textOf(error) {
 
 /** @param {string} text as the API words it, without a capital or a full stop */
 export function sentence(text) {
-  return text.replace(/^(the|this|that|there|no|an?|it|user|over)\b/, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
+  return text.replace(/^(the|this|that|there|no|an?|it|user|over|destination|property|invalid)\b/, (word) => word[0].toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
 }
 
 /**
@@ -121,6 +121,14 @@ export function facts(pairs) {
  */
 export function field(label, control) {
   return h("label", { class: "field" }, h("span", {}, label), control);
+}
+
+/**
+ * @param {string} label
+ * @param {HTMLInputElement} checkbox
+ */
+export function tick(label, checkbox) {
+  return h("label", { class: "check" }, checkbox, label);
 }
 
 /**

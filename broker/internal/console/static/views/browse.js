@@ -5,7 +5,7 @@ import { h, redraw } from "../lib/dom.js";
 import { count, counted, time } from "../lib/format.js";
 import { traceLink } from "../lib/links.js";
 import { Pace } from "../lib/pace.js";
-import { learnRights, mayChange } from "../lib/rights.js";
+import { learnRights, mayChange, none } from "../lib/rights.js";
 import { Trail } from "../lib/table.js";
 import { button, card, DANGER, empty, form, notice, searchBox, textOf } from "../lib/widgets.js";
 import { askToMove, askToRemove, askToRetry } from "./changes.js";
@@ -98,7 +98,7 @@ export function browser(source, place) {
    */
   function nothing(depth, more) {
     if (more) return empty("None so far", "There are more messages to look through: go to the next page.");
-    return selector() && depth > 0 ? empty("Nothing matches", "No message here fits that filter.") : empty("No messages", "Nothing is waiting here.");
+    return selector() && depth > 0 ? empty("Nothing matches", "No message here fits that filter.") : empty(scheduled ? none("messages") : "No messages", "");
   }
 
   /**
@@ -127,6 +127,8 @@ export function browser(source, place) {
             reading ? "It holds still while a message is open. " : "It is slow to read, so it is read less often. ", button("Refresh", reload)));
           return;
         }
+      } else {
+        list.ariaBusy = "true";
       }
       try {
         const { page, hint } = await pace.time(() => read(signal));
@@ -141,6 +143,7 @@ export function browser(source, place) {
         redraw(list, notice("warn", "The messages cannot be listed.", textOf(error)));
       }
       shown = now;
+      list.ariaBusy = null;
       redraw(behind);
     },
   };

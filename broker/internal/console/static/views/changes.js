@@ -1,16 +1,17 @@
 // Changes to messages, destinations and subscriptions. Each says first how much it would touch, and then touches no more.
 
-import { change, consult, get } from "../lib/api.js";
+import { change, consult, get, randomId } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { count, counted } from "../lib/format.js";
 import { split } from "../lib/links.js";
 import { field, notice, sentence, textBox } from "../lib/widgets.js";
 import { sampledTypeHint } from "./selector.js";
+import { targetHint } from "./target.js";
 
 /** @import { Method, Query } from "../lib/api.js" */
 /** @import { Job } from "../lib/dialog.js" */
-/** @import { Changed, Message, Source, Subscription } from "../lib/types.js" */
+/** @import { Changed, Message, RunningChange, Source, Subscription } from "../lib/types.js" */
 
 /** @typedef {{selector: string, message?: undefined} | {selector?: undefined, message: Message}} Which */
 
@@ -79,16 +80,17 @@ function askToChange(source, { selector, message }, order, done) {
       const to = target?.value.trim();
       if (to === "") return {};
       const query = { ...source.query, selector, entry: message?.entry, to, all: source.path === "schedule" && !message };
-      /** @type {[Changed, import("../lib/dom.js").Child]} */
-      const [would, hint] = await Promise.all([
+      /** @type {[Changed, ...import("../lib/dom.js").Child[]]} */
+      const [would, ...hints] = await Promise.all([
         consult(...route, { ...query, dryRun: true }, signal),
         sampledTypeHint(source.path, source.query, selector ?? "", signal),
+        targetHint(to, signal),
       ]);
       const scope = message ? [" with the id ", h("code", {}, message.id)] : selector ? [" matching ", h("code", {}, selector)] : [];
       return {
         summary: [
           h("p", {}, h("strong", {}, counted(would.count, "message")), scope, ` ${fate}.`, leftOver(would, "would stay")),
-          hint,
+          ...hints,
         ],
         verb: `${verb} ${counted(would.count, "message")}`,
         act: would.count > 0 && ((job) => carryOut(order, { ...query, through: would.through }, would.count, job)),
@@ -105,13 +107,13 @@ function askToChange(source, { selector, message }, order, done) {
  * @param {Job} job
  */
 async function carryOut({ route, did }, query, expected, { stop, tell }) {
-  const id = crypto.getRandomValues(new Uint32Array(4)).join("-");
+  const id = randomId();
   const cancel = () => change("DELETE", "changes", { id }).catch(() => {}); // it may not have begun, so it is told again
   stop.addEventListener("abort", cancel);
   let ended = false;
   const watching = setInterval(async () => {
     if (stop.aborted) cancel();
-    /** @type {{items: {id: string, count: number}[]}} */
+    /** @type {{items: RunningChange[]}} */
     const { items } = await get("changes", {}).catch(() => ({ items: [] }));
     const progress = items.find((one) => one.id === id);
     if (progress && !ended) tell(`${stop.aborted ? "Stopping at" : did} ${count(progress.count)} of ${count(expected)}…`);

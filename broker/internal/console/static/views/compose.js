@@ -4,10 +4,13 @@ import { h } from "../lib/dom.js";
 import { split } from "../lib/links.js";
 import { choice, field, textBox } from "../lib/widgets.js";
 
-/** @import { Property } from "../lib/types.js" */
+/** @import { Property, Target } from "../lib/types.js" */
 
 /** The JMS headers that a line of properties may set, by the API's names. */
 const HEADERS = new Map(Object.entries({ JMSCorrelationID: "correlationId", JMSType: "type", JMSReplyTo: "replyTo", JMSXGroupID: "groupId" }));
+
+/** So many copies of one message are worth a warning. */
+export const MANY_COPIES = 20;
 
 /** Makes the two controls of a destination. A name with a kind in front, such as /topic/news, sets the kind. */
 export function destinationFields() {
@@ -38,6 +41,12 @@ export function parseHeaders(text) {
   });
   return message;
 }
+
+/**
+ * Reports whether a destination would keep a message that reaches it.
+ * @param {Target} target
+ */
+export const wouldKeep = ({ destination, takers }) => split(destination).isQueue || takers.some((taker) => taker.takes);
 
 export function propertiesBox() {
   return h("textarea", { rows: 3, spellcheck: "false", placeholder: "region=eu\ntotal:int=250" });

@@ -44,7 +44,7 @@ function columns(now, refresh) {
 export function connectionsView(place) {
   const pager = new Pager(place);
   const search = place.bind("search", searchBox("Filter by client, user or address"));
-  const protocol = place.bind("protocol", choice("Protocol", { "": "All protocols", openwire: "OpenWire", stomp: "STOMP", amqp: "AMQP", mqtt: "MQTT", http: "HTTP" }));
+  const protocol = place.bind("protocol", choice("Protocol", { "": "All protocols", openwire: "OpenWire", stomp: "STOMP", amqp: "AMQP", mqtt: "MQTT", http: "HTTP", bridge: "Bridges" }));
   const buttons = h("div", { class: "row" });
   const consumers = consumerList("", place);
   const sessions = sessionList(place);

@@ -5,6 +5,7 @@ import { meter } from "../lib/chart.js";
 import { h } from "../lib/dom.js";
 import { count, duration } from "../lib/format.js";
 import { destinationLink, viewLink } from "../lib/links.js";
+import { none } from "../lib/rights.js";
 import { Pager, table } from "../lib/table.js";
 import { badge, card, empty } from "../lib/widgets.js";
 import { kickButton } from "./kick.js";
@@ -52,7 +53,7 @@ export function consumerList(destination, place) {
     async load(signal) {
       /** @type {Page<Consumer>} */
       const { total, items } = await get("consumers", { destination, ...pager.query }, signal);
-      pager.show(total, table(columns, items, (c) => [c.connection, c.id]), empty("No consumers", "No client is subscribed."));
+      pager.show(total, table(columns, items, (c) => [c.connection, c.id]), empty(destination ? "No consumers" : none("consumers"), "A client has one for each thing that it subscribes to."));
     },
   };
 }

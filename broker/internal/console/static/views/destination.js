@@ -4,7 +4,7 @@ import { get, refusedWith } from "../lib/api.js";
 import { sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
 import { bytes, count, duration, perSecond } from "../lib/format.js";
-import { split, viewLink } from "../lib/links.js";
+import { breakable, split, viewLink } from "../lib/links.js";
 import { learnRights, mayChange, mayRead } from "../lib/rights.js";
 import { badge, button, card, DANGER, heading, notice, tile } from "../lib/widgets.js";
 import { browser } from "./browse.js";
@@ -47,7 +47,7 @@ export function destinationView(place) {
   return {
     title: name,
     content: [
-      heading([name, badge(kind, isQueue ? "in" : "out"), state], [
+      heading([...breakable(name), badge(kind, isQueue ? "in" : "out"), state], [
         viewLink("traces", { destination }, "Recent traces"), " · ", viewLink("history", { destination }, "Its history"), " · ",
         viewLink("schedule", { destination }, "Scheduled for it"), " · ", viewLink("routes", { to: destination }, "Where a message would go"),
       ], buttons),
@@ -79,7 +79,7 @@ export function destinationView(place) {
 function figureTiles(d) {
   const { destination, redelivered = 0, expired = 0, evicted = 0, deadLettered = 0 } = d;
   return [
-    tile("Waiting", count(d.waiting), `${count(d.inFlight)} in flight${d.oldestAgeSeconds ? `, the oldest ${duration(d.oldestAgeSeconds)} old` : ""}`,
+    tile("Waiting", count(d.waiting), `${count(d.inFlight)} in flight${d.oldestAgeSeconds ? `; oldest of all: ${duration(d.oldestAgeSeconds)}` : ""}`,
       sparkline(["warn", readings.levels(`waiting ${destination}`)])),
     tile("Messages in", perSecond(readings.rate(`in ${destination}`)), `${count(d.enqueued)} in all`, sparkline(["in", readings.rates(`in ${destination}`)])),
     tile("Messages out", perSecond(readings.rate(`out ${destination}`)), `${count(d.dequeued)} in all`, sparkline(["out", readings.rates(`out ${destination}`)])),

@@ -11,6 +11,7 @@ import { Pager, table } from "../lib/table.js";
 import { badge, button, card, choice, empty, figure, heading, searchBox } from "../lib/widgets.js";
 import { askToCreate } from "./changes.js";
 import { stuckBadge } from "./consumers.js";
+import { runningChanges } from "./running.js";
 import { sendButton } from "./send.js";
 import { totalTiles } from "./totals.js";
 import { exportLink, importButton } from "./transfer.js";
@@ -56,25 +57,41 @@ export function warnings(d) {
   ];
 }
 
+/**
+ * Takes a text with a wildcard for a pattern, as weirmq stats does, and any other for a part of a name.
+ * @param {string} search
+ * @param {string} kind
+ */
+function filter(search, kind) {
+  const { name, destination } = split(search, kind || "queue");
+  return name.split(".").some((word) => word === "*" || word === ">") ? { destination, kind } : { search: name, kind };
+}
+
 /** @type {OpenView} */
 export function destinationsView(place) {
   const buttons = h("div", { class: "row" });
   const tiles = h("div", { class: "tiles" });
+  const running = runningChanges(place.refresh);
   const pager = new Pager(place);
-  const search = place.bind("search", searchBox("Filter by name"));
+  const search = place.bind("search", searchBox("Filter by name or pattern"));
   const kind = place.bind("kind", choice("Kind", { "": "All kinds", queue: "Queues", topic: "Topics", "temp-queue": "Temporary queues", "temp-topic": "Temporary topics" }));
   return {
     title: "Destinations",
-    content: [heading("Destinations", "The cluster's queues and topics, as far as you may read them.", buttons), tiles, card("Queues and topics", [search, kind], pager.element)],
-    async load(signal, overview) {
+    content: [
+      heading("Destinations", "The cluster's queues and topics, as far as you may read them.", buttons),
+      tiles, running.element, card("Queues and topics", [search, kind], pager.element),
+    ],
+    async load(signal, overview, me) {
       const sorting = pager.sorting("name");
-      /** @type {Page<Destination>} */
-      const { total, items } = await get("destinations", { search: place.get("search"), kind: place.get("kind"), sort: sorting.by, ...pager.query }, signal);
+      /** @type {[Page<Destination>, void]} */
+      const [{ total, items }] = await Promise.all([
+        get("destinations", { ...filter(place.get("search"), place.get("kind")), sort: sorting.by, ...pager.query }, signal), running.load(signal, me),
+      ]);
       recordDestinations(items);
       redraw(buttons, exportLink(""), importButton(place.refresh), mayChange(SOMEWHERE) && button("Create…", () => askToCreate(place.refresh)), sendButton("", place.refresh));
       redraw(tiles, totalTiles(overview));
       pager.show(total, table(columns, items, (d) => d.destination, sorting), place.get("search") || place.get("kind")
-        ? empty("Nothing matches", "The filter looks for its text anywhere in a name, in any letter case.")
+        ? empty("Nothing matches", "The filter looks for its text anywhere in a name, in any letter case. A pattern such as orders.> is for queues, unless another kind is chosen.")
         : empty("No destinations to show", "A queue or topic appears when a client first uses it."));
     },
   };

@@ -41,7 +41,7 @@ function moment(text, now) {
 export function historyView(place) {
   const controls = {
     destination: textBox({ placeholder: "All, or a name or pattern" }),
-    since: textBox({ placeholder: "2d, 14:30 or 2026-03-01" }),
+    since: textBox({ placeholder: "2d, 14:30, 2026-03-01" }),
     until: textBox({ placeholder: "Now" }),
     event: choice("Event", { "": "Any", ...Object.fromEntries(Object.keys(eventTones).map((event) => [event, event])) }),
     selector: textBox({ type: "search", placeholder: "orderId = '1017'" }),
@@ -50,7 +50,7 @@ export function historyView(place) {
   for (const [name, control] of Object.entries(controls)) control.value = place.get(name);
   const about = h("span");
   const buttons = h("div", { class: "row" });
-  const found = h("div");
+  const found = h("div", {}, empty("Searching…", ""));
   const trail = new Trail(place);
   let shown = "";
   let now = "";
@@ -99,6 +99,7 @@ export function historyView(place) {
       const question = location.hash + Boolean(overview.history);
       if (shown === question) return;
       let isOff = false;
+      found.ariaBusy = "true";
       try {
         redraw(found, results(await get("history", { ...filter(), order: place.get("order") || "newest", after: trail.after, limit: PAGE, maxBody: 200 }, signal)));
       } catch (error) {
@@ -106,7 +107,7 @@ export function historyView(place) {
         isOff = refusedWith(error, 409);
         redraw(found, notice("warn", "That cannot be searched for.", textOf(error)));
       }
-      [shown, finder.hidden, off.hidden] = [question, isOff, !isOff];
+      [shown, found.ariaBusy, finder.hidden, off.hidden] = [question, null, isOff, !isOff];
     },
   };
 }

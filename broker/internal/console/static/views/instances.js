@@ -83,7 +83,7 @@ function describe({ mode, standby, fallback, tailBytes, tailAge, lostTails = [] 
     fallback && notice("warn", "The bucket confirms in place of a standby, which is slower.", `The reason: ${fallback}.`),
     h("div", { class: "tiles" },
       tile("Confirmed by", mode === "standby" && !fallback ? "the standby" : "the bucket", standby ?? `--confirm ${mode}`),
-      mode === "standby" && tile("Not yet in the bucket", bytes(tailBytes), `the oldest for ${tailAge.toFixed(1)} s`)),
+      mode === "standby" && tile("Not yet in the bucket", bytes(tailBytes), tailBytes > 0 ? `the oldest for ${tailAge.toFixed(1)} s` : "the bucket has all that was confirmed")),
   ];
 }
 

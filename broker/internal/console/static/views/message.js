@@ -56,6 +56,7 @@ function repeats({ repeats = 0 }) {
  */
 function headers(m) {
   return [
+    ["texts", m.base64 && "as base64, since one is not UTF-8"],
     ["id", m.id],
     ["correlation id", m.correlationId && traceLink(m.correlationId, m.correlationId)],
     ["came from", m.originalDestination],

@@ -4,7 +4,8 @@ import { Doubt, doubt, follow } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { h } from "../lib/dom.js";
 import { count, counted, time } from "../lib/format.js";
-import { facts, field, notice, sentence, textBox } from "../lib/widgets.js";
+import { facts, field, notice, sentence, textBox, tick } from "../lib/widgets.js";
+import { targetHint } from "./target.js";
 
 /** @import { Query } from "../lib/api.js" */
 /** @import { Tally } from "../lib/types.js" */
@@ -29,17 +30,17 @@ export function askToReplay(filter, done) {
         ["until", filter.until ? time(filter.until) : time(opened)], ["selector", filter.selector || undefined],
       ]),
       field("Send to", to),
-      h("label", { class: "check" }, again, "Also those that an earlier replay has sent"),
+      tick("Also those that an earlier replay has sent", again),
     ],
     inputs: [to, again],
     async plan(signal) {
       if (!filter.destination) return { summary: [notice("warn", "Name one destination in the search first.", "")] };
       /** @type {Query} */
       const order = { ...filter, to: to.value.trim(), again: again.checked && (firstCounted ?? "now") };
-      const would = await lastTally({ ...order, dryRun: true }, signal, () => {});
+      const [would, hint] = await Promise.all([lastTally({ ...order, dryRun: true }, signal, () => {}), targetHint(to.value.trim(), signal)]);
       firstCounted ??= would.asOf; // so that a second try after a failure does not send once more what the first one did
       return {
-        summary: [h("p", {}, h("strong", {}, counted(would.count, "message")), " will be sent again, in their first order and marked as replayed.", leftOut(would))],
+        summary: [h("p", {}, h("strong", {}, counted(would.count, "message")), " will be sent again, in their first order and marked as replayed.", leftOut(would)), hint],
         verb: `Replay ${counted(would.count, "message")}`,
         act: would.count > 0 && ((job) => replay({ ...order, until: filter.until || would.asOf, again: again.checked && firstCounted }, would.count, job)),
       };

@@ -2,7 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { count, perSecond } from "../lib/format.js";
-import { address, split } from "../lib/links.js";
+import { address, breakable, split } from "../lib/links.js";
 import { badge } from "../lib/widgets.js";
 
 /** @import { Route } from "../lib/types.js" */
@@ -11,6 +11,7 @@ import { badge } from "../lib/widgets.js";
  * @typedef {object} Stop
  * @property {string} destination
  * @property {{route: Route, to: Stop}[]} branches
+ * @property {number} [more] branches that are not drawn
  * @property {"circle" | "cut"} [ends] why its branches are not drawn
  */
 
@@ -26,6 +27,9 @@ const ROOM = 1350;
 const STOP = 160;
 const LINE = 114;
 const FILTERED_LINE = 194;
+
+/** Of a stop's routes without a selector. One wildcard must not push the other trees off the page. */
+const MOST_ALIKE = 20;
 
 /** @param {Route} route */
 export const routeKey = ({ from, to, selector }) => JSON.stringify([from, to, selector ?? ""]);
@@ -63,8 +67,10 @@ export function grow(sources, routes, most) {
     const next = onward.get(destination) ?? [];
     if (path.includes(destination)) return { destination, branches: [], ends: "circle" };
     if (next.length > 0 && most <= 0) return { destination, branches: [], ends: "cut" };
-    most -= next.length;
-    return { destination, branches: next.map((route) => ({ route, to: place(route.to, [...path, destination]) })) };
+    let alike = 0;
+    const drawn = next.filter((route) => route.selector || alike++ < MOST_ALIKE);
+    most -= drawn.length;
+    return { destination, more: next.length - drawn.length, branches: drawn.map((route) => ({ route, to: place(route.to, [...path, destination]) })) };
   };
   return sources.map((source) => place(source, []));
 }
@@ -108,9 +114,14 @@ function branch(stop, colouring, lit) {
         h("div", { class: "muted" }, !lit ? traffic(route, rate) : taken ? badge("taken", "in") : [badge("passed over", "warn"), " ", route.refusal])),
       branch(to, colouring, taken));
   });
-  const hidden = colouring.hiddenFrom.has(stop.destination) && h("li", { class: "route unused" },
-    h("div", { class: "label" }, h("div"), h("div")), h("div", { class: "branch" }, h("div", { class: "stop tone-plain muted" }, "Destinations that you may not read")));
-  return h("div", { class: "branch" }, box(stop, colouring, lit), (lines.length > 0 || hidden) && h("ul", { class: isFiltered(stop) ? "onward filtered" : "onward" }, lines, hidden));
+  if (stop.more) lines.push(omission(colouring.trial ? "More destinations" : `${count(stop.more)} more; filter to see them`));
+  if (colouring.hiddenFrom.has(stop.destination)) lines.push(omission("Destinations that you may not read"));
+  return h("div", { class: "branch" }, box(stop, colouring, lit), lines.length > 0 && h("ul", { class: isFiltered(stop) ? "onward filtered" : "onward" }, lines));
+}
+
+/** @param {string} text stands for branches that are not drawn */
+function omission(text) {
+  return h("li", { class: "route unused" }, h("div", { class: "label" }, h("div"), h("div")), h("div", { class: "branch" }, h("div", { class: "stop tone-plain muted" }, text)));
 }
 
 /**
@@ -118,7 +129,7 @@ function branch(stop, colouring, lit) {
  * @param {number} rate
  */
 function traffic({ passed = 0, refused = 0 }, rate) {
-  return [rate > 0 && perSecond(rate), passed > 0 && `${count(passed)} passed`, refused > 0 && `${count(refused)} refused`].filter(Boolean).join(" · ");
+  return [rate > 0 && perSecond(rate), passed > 0 && `${count(passed)}\u00a0passed`, refused > 0 && `${count(refused)}\u00a0refused`].filter(Boolean).join(" · ");
 }
 
 /**
@@ -136,7 +147,6 @@ function box({ destination, branches, ends }, { trial }, lit) {
     ends && (ends === "circle" ? "reached before, and not again" : "leads on; filter to see where"),
   ];
   return h("div", { class: `stop ${isQueue ? "tone-in" : "tone-out"}${isMany ? " pattern" : ""}${lit ? " lit" : ""}` },
-    h(isMany ? "span" : "a", { class: "name", href: !isMany && address("destination", { name: destination }) },
-      name.split(/(?<=\.)/).flatMap((word) => [word, h("wbr")])),
+    h(isMany ? "span" : "a", { class: "name", href: !isMany && address("destination", { name: destination }) }, breakable(name)),
     h("small", {}, detail.filter(Boolean).join(" · "), " ", lit && trial?.keeps(destination) && badge("gets a copy", "good")));
 }

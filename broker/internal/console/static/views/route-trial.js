@@ -6,7 +6,7 @@ import { time } from "../lib/format.js";
 import { covers, destinationLink, split } from "../lib/links.js";
 import { table } from "../lib/table.js";
 import { badge, card, facts, field, notice, textBox, textOf } from "../lib/widgets.js";
-import { parseHeaders, propertiesBox } from "./compose.js";
+import { parseHeaders, propertiesBox, wouldKeep } from "./compose.js";
 import { grow, routeKey, routeMap } from "./route-map.js";
 
 /** @import { Explanation, Hop, Route, Target } from "../lib/types.js" */
@@ -62,7 +62,7 @@ function draw(explanation, routes, hiddenFrom) {
   const edges = new Map([...routes.filter((route) => !visited.has(route.from)), ...decided].map((route) => [routeKey(route), { ...listed.get(routeKey(route)), ...route }]));
   const trial = {
     taken: (/** @type {Route} */ route) => !route.refusal,
-    keeps: (/** @type {string} */ name) => targets.some((target) => target.destination === name),
+    keeps: (/** @type {string} */ name) => targets.some((target) => target.destination === name && wouldKeep(target)),
   };
   return [
     routeMap(grow([destination], [...edges.values()], MOST_DRAWN), { rateOf: () => 0, hiddenFrom, trial }),

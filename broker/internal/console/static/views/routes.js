@@ -3,6 +3,7 @@
 import { get } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { count, counted } from "../lib/format.js";
+import { Pace } from "../lib/pace.js";
 import { Readings } from "../lib/readings.js";
 import { card, empty, heading, notice, searchBox } from "../lib/widgets.js";
 import { grow, roots, routeKey, routeMap } from "./route-map.js";
@@ -10,7 +11,8 @@ import { routeTrial } from "./route-trial.js";
 
 /** @import { OpenView, Route, Routes } from "../lib/types.js" */
 
-const MOST_FETCHED = 1000;
+const PAGE = 1000;
+const MOST_FETCHED = 10_000;
 const MOST_DRAWN = 400;
 
 const readings = new Readings();
@@ -19,6 +21,9 @@ const readings = new Readings();
 export function routesView(place) {
   const picture = h("div");
   const trial = routeTrial(place);
+  const pace = new Pace();
+  /** @type {Routes | undefined} */
+  let routes;
   return {
     title: "Routes",
     content: [
@@ -27,9 +32,11 @@ export function routesView(place) {
       card("Message flow", [place.bind("search", searchBox("Filter by name or selector"))], picture),
     ],
     async load(signal) {
-      /** @type {Routes} */
-      const { total, items, hidden = 0, hiddenFrom = [] } = await get("routes", { limit: MOST_FETCHED }, signal);
-      readings.record(items.map((route) => [routeKey(route), route.passed ?? 0]));
+      if (!routes || pace.due) {
+        routes = await pace.time(() => fetchRoutes(signal));
+        readings.record(routes.items.map((route) => [routeKey(route), route.passed ?? 0]));
+      }
+      const { total, items, hidden = 0, hiddenFrom = [] } = routes;
       const wanted = place.get("search").toLowerCase();
       const shown = wanted ? onPathsWith(wanted, items) : items;
       const trees = grow(roots(shown, hiddenFrom.filter((name) => name.toLowerCase().includes(wanted))), shown, MOST_DRAWN);
@@ -43,6 +50,16 @@ export function routesView(place) {
       await trial.load(signal, items, new Set(hiddenFrom));
     },
   };
+}
+
+/** @param {AbortSignal} signal */
+async function fetchRoutes(signal) {
+  /** @type {Routes} */
+  const routes = await get("routes", { limit: PAGE }, signal);
+  for (let offset = PAGE; offset < Math.min(routes.total, MOST_FETCHED); offset += PAGE) {
+    routes.items.push(.../** @type {Routes} */ (await get("routes", { offset, limit: PAGE }, signal)).items);
+  }
+  return routes;
 }
 
 /**

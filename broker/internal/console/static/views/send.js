@@ -7,7 +7,7 @@ import { count, counted, shorten, time } from "../lib/format.js";
 import { split, traceLink, viewLink } from "../lib/links.js";
 import { maySend, SOMEWHERE } from "../lib/rights.js";
 import { button, field, notice, textBox } from "../lib/widgets.js";
-import { destinationFields, parseHeaders, propertiesBox } from "./compose.js";
+import { destinationFields, MANY_COPIES, parseHeaders, propertiesBox, wouldKeep } from "./compose.js";
 
 /** @import { Explanation, Receipt } from "../lib/types.js" */
 
@@ -104,14 +104,14 @@ function keepDraft(controls) {
 function foresee({ destination, due, targets, copies = targets.length, notes }) {
   const names = targets.slice(0, MOST_NAMED).map((target) => shorten(target.destination, 100) + (target.exists ? "" : " (new)"));
   const where = [...names, ...(copies > names.length ? [`${count(copies - names.length)} ${names.length > 0 ? "more" : "that you may not read"}`] : [])].join(", ");
-  const kept = copies > targets.length || targets.some((target) => split(target.destination).isQueue || target.takers.some((taker) => taker.takes));
+  const kept = copies > targets.length || targets.some(wouldKeep);
   const literal = targets.find((target) => split(target.destination).isMany);
   const remarks = h("p", { class: "muted" }, due && `It waits in the schedule until ${time(due)}. `, notes.join(" "));
   if (literal) {
     return { summary: [notice("warn", "No queue matches that pattern.", `It would go to a queue named ${split(literal.destination).name}.`), remarks], verb: "Send anyway" };
   }
   if (!kept) return { summary: [notice("warn", "Nobody would keep it now.", ""), remarks], verb: "Send anyway" };
-  if (split(destination).isMany && copies > 1) {
+  if (copies >= (split(destination).isMany ? 2 : MANY_COPIES)) {
     return { summary: [notice("warn", `This name stands for ${count(copies)} destinations.`, `Each gets a copy: ${where}.`), remarks], verb: `Send ${count(copies)} copies` };
   }
   return { summary: [h("p", {}, `It goes to ${where}.`), remarks] };

@@ -5,6 +5,7 @@ import { meter, sparkline } from "../lib/chart.js";
 import { h, redraw } from "../lib/dom.js";
 import { bytes, count, counted, dollars, duration, perSecond, rate } from "../lib/format.js";
 import { destinationLink, subscriptionLink, viewLink } from "../lib/links.js";
+import { none } from "../lib/rights.js";
 import { Pager, table } from "../lib/table.js";
 import { badge, card, commandList, empty, figure, heading, tile } from "../lib/widgets.js";
 import { totals } from "./totals.js";
@@ -83,7 +84,7 @@ export function storeView(place) {
           "A longer ", h("code", {}, "--commit-interval"), " means fewer requests."))),
       card("What keeps the bytes", [], holdings.element),
       card("From the command line", [], commandList([
-        ["weirmq backup STORE_URL", "Copies one committed state to another store. It needs the keys of both, which a page never has."],
+        ["weirmq backup STORE_URL", "Copies one committed state to another store. It needs that store's keys, which a browser should not have."],
         ["weirmq inspect --store URL", "Verifies every object that is still needed. It works on the bucket itself, also when no instance can start."],
         ["weirmq repair --store URL", "Gives up what a damaged store has lost."],
       ])),
@@ -95,7 +96,7 @@ export function storeView(place) {
       redraw(requests, table(requestColumns, overview.store, (use) => use.operation));
       redraw(costs, table(costColumns, overview.costs, (cost) => cost.class));
       holdings.show(total, table(holdingColumns(storedBytes), items, (one) => [one.kind, one.destination, one.clientId, one.name]),
-        empty("Nothing is kept", "Every stored message has been consumed."));
+        empty(none("stored messages"), "A message keeps its bytes until it is consumed."));
     },
   };
 }

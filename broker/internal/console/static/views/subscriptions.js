@@ -4,7 +4,7 @@ import { get } from "../lib/api.js";
 import { h, redraw } from "../lib/dom.js";
 import { bytes, count, duration, time } from "../lib/format.js";
 import { destinationLink, subscriptionLink } from "../lib/links.js";
-import { learnRights, mayChange } from "../lib/rights.js";
+import { learnRights, mayChange, none } from "../lib/rights.js";
 import { Pager, table } from "../lib/table.js";
 import { badge, button, card, DANGER, empty, figure, heading, notice, searchBox, tile } from "../lib/widgets.js";
 import { browser } from "./browse.js";
@@ -56,7 +56,7 @@ export function subscriptionList(destination, place) {
       await learnRights(items.map((s) => s.destination), signal);
       pager.show(total, table(columns, items, (s) => [s.clientId, s.name], sorting), place.get("search")
         ? empty("Nothing matches", "The filter looks for its text in any letter case.")
-        : empty("No durable subscriptions", "A client makes one by subscribing to a topic with a client id and a subscription name."));
+        : empty(none("durable subscriptions"), "A client makes one by subscribing to a topic with a client id and a subscription name."));
     },
   };
 }
@@ -97,9 +97,11 @@ export function subscriptionView(place) {
 }
 
 /** @param {Subscription} s */
-function figureTiles({ waiting = 0, inFlight = 0, storedBytes = 0, oldestAgeSeconds, heldSeconds }) {
+function figureTiles({ waiting = 0, inFlight = 0, storedBytes = 0, oldestAgeSeconds, heldSeconds, dropped = {} }) {
+  const { expired = 0, rejected = 0, deleted = 0 } = dropped;
   return h("div", { class: "tiles" },
     tile("Waiting", count(waiting), oldestAgeSeconds ? `the oldest ${duration(oldestAgeSeconds)} old` : "for the client"),
     tile("In flight", count(inFlight), heldSeconds ? `none settled for ${duration(heldSeconds)}` : "not yet acknowledged"),
+    tile("Dropped", count(expired + rejected + deleted), `${count(expired)} expired, ${count(rejected)} rejected, ${count(deleted)} deleted`),
     tile("Stored", bytes(storedBytes), "in the bucket"));
 }

@@ -18,13 +18,13 @@ export function recordTotals({ waiting, connections, enqueued = 0, dequeued = 0,
 
 /** @param {Overview} overview */
 export function totalTiles(overview) {
-  const { memoryUsed = 0, memoryLimit = 0, blockedProducers = 0, deadLettered = 0, mqtt } = overview;
+  const { memoryUsed = 0, memoryLimit = 0, blockedProducers = 0, deadLettered = 0, unrouted, prepared, mqtt } = overview;
   return [
     tile("Messages in", perSecond(totals.rate("enqueued")),
-      blockedProducers ? `${counted(blockedProducers, "producer")} blocked` : `${count(overview.enqueued ?? 0)} in all`,
+      blockedProducers ? `${counted(blockedProducers, "producer")} blocked` : `${count(overview.enqueued ?? 0)} in all${unrouted ? `, ${count(unrouted)} unrouted` : ""}`,
       sparkline(["in", totals.rates("enqueued")])),
     tile("Messages out", perSecond(totals.rate("dequeued")), `${count(deadLettered)} dead-lettered`, sparkline(["out", totals.rates("dequeued")])),
-    tile("Waiting", count(overview.waiting), `${count(overview.inFlight)} in flight, ${count(overview.scheduled ?? 0)} scheduled`,
+    tile("Waiting", count(overview.waiting), `${count(overview.inFlight)} in flight, ${count(overview.scheduled ?? 0)} scheduled${prepared ? `, ${count(prepared)} prepared` : ""}`,
       sparkline(["warn", totals.levels("waiting")])),
     tile("Connections", count(overview.connections), `${counted(overview.consumers ?? 0, "consumer")}, ${counted(overview.instances, "instance")}`,
       sparkline(["plain", totals.levels("connections")])),

@@ -5,6 +5,7 @@ import { h, redraw } from "../lib/dom.js";
 import { bytes, count, duration, time } from "../lib/format.js";
 import { address, destinationLink, traceLink } from "../lib/links.js";
 import { Pace } from "../lib/pace.js";
+import { none } from "../lib/rights.js";
 import { table } from "../lib/table.js";
 import { badge, card, choice, empty, figure, form, heading, notice, searchBox, sentence, textOf } from "../lib/widgets.js";
 import { life } from "./life.js";
@@ -87,7 +88,7 @@ export function tracesView(place) {
       list.dataset.of = of.value;
       redraw(list, incomplete(reply), reply.spans.length > 0
         ? table(of.value === "work" ? workColumns : destination ? arrivalColumns : messageColumns, reply.spans, (span) => span.spanId)
-        : empty("No recent traces", "Instances keep only their latest spans, and under heavy traffic only a sample of messages is traced."));
+        : empty(none("recent traces"), "Instances keep only their latest spans, and under heavy traffic only a sample of messages is traced."));
     },
   };
 }
@@ -100,10 +101,10 @@ export function traceView(place) {
   return {
     title: `Trace ${id}`,
     content: [heading("Trace", "What became of the message, and every recent step from all instances. Open a step for its details.", finder(id)), stories],
-    async load(signal) {
+    async load(signal, overview) {
       if (!id || !pace.due) return;
       try {
-        redraw(stories, story(await pace.time(() => get("traces", { id }, signal))));
+        redraw(stories, story(await pace.time(() => get("traces", { id }, signal))), h("p", { class: "muted" }, `As of ${time(overview.time)}.`));
       } catch (error) {
         if (!refusedWith(error, 404)) throw error;
         redraw(stories, h("div", { class: "card" }, empty("No trace with this id", textOf(error))));
