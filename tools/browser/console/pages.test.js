@@ -26,6 +26,7 @@ const openMessage = (page) => page.locator(".message summary").first().click();
 /** @type {Record<string, [string, (page: Page) => Promise<unknown>]>} */
 const views = {
   destinations: ["destinations?search=e", (page) => shows(page, LONG)],
+  import: ["destinations?search=none", (page) => press(page, "Import…")],
   queue: [`destination?name=${LONG}`, (page) => shows(page, "mailer")],
   "dead-letters": ["destination?name=ActiveMQ.DLQ&selector=tenant<>7", openMessage],
   purge: ["destination?name=ActiveMQ.DLQ&selector=tenant<>7", (page) => press(page, "Purge…").then(() => shows(page, "Purge 1 message"))],

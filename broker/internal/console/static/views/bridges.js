@@ -51,7 +51,10 @@ export function bridgesView() {
 function bridgeCard(bridge) {
   const { name, open, since, problem, broker, address, direction, dialled, instance, destinations } = bridge;
   /** @param {"in" | "out"} way */
-  const rate = (way) => perSecond(readings.rate(`${way} ${key(bridge)}`));
+  function rate(way) {
+    const now = readings.rate(`${way} ${key(bridge)}`);
+    return now ? ` (${perSecond(now)})` : "";
+  }
   return h("div", { class: "card", "data-key": key(bridge) },
     h("header", {},
       h("h2", {}, h("span", { class: "name" }, name), open ? badge(since ? `open since ${time(since)}` : "open", "good") : badge("down", "bad")),
@@ -59,5 +62,5 @@ function bridgeCard(bridge) {
     problem && notice("warn", "It is not open.", sentence(problem)),
     destinations.length > 0 && table(columns, destinations, (d) => d.destination),
     open && h("p", { class: "footnote" },
-      `${count(bridge.forwarded)} forwarded (${rate("out")}), ${count(bridge.received)} received (${rate("in")}), ${count(bridge.inFlight)} in flight; a demand of ${count(bridge.demand)}.`));
+      `${count(bridge.forwarded)} forwarded${rate("out")}, ${count(bridge.received)} received${rate("in")}, ${count(bridge.inFlight)} in flight; a demand of ${count(bridge.demand)}.`));
 }

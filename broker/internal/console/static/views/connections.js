@@ -29,7 +29,7 @@ function columns(now, refresh) {
     },
     { title: "From", kind: "address", cell: (c) => [c.user && `${c.user} at `, c.remote] },
     { title: "Protocol", cell: (c) => c.protocol },
-    { title: "Instance", cell: (c) => h("code", {}, c.instance) },
+    { title: "Instance", kind: "wide", cell: (c) => h("code", {}, c.instance) },
     { title: "Age", kind: "number", sort: "age", cell: (c) => c.since && duration(Math.max(1, secondsSince(c.since, now))) },
     { title: "Sends/s", kind: "number", sort: "sendRate", cell: (c) => figure(c.sendRate, rate) },
     { title: "Gets/s", kind: "number", sort: "deliveryRate", cell: (c) => figure(c.deliveryRate, rate) },

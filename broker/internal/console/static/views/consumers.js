@@ -53,7 +53,7 @@ export function consumerList(destination, place) {
     async load(signal) {
       /** @type {Page<Consumer>} */
       const { total, items } = await get("consumers", { destination, ...pager.query }, signal);
-      pager.show(total, table(columns, items, (c) => [c.connection, c.id]), empty(destination ? "No consumers" : none("consumers"), "A client has one for each thing that it subscribes to."));
+      pager.show(total, table(columns, items, (c) => [c.connection, c.id]), empty(destination ? "No consumers" : none("consumers"), destination && "No client is subscribed."));
     },
   };
 }

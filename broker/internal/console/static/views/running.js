@@ -1,4 +1,4 @@
-// The purges, moves and retries that are under way, whoever began them.
+// The purges, moves, retries and replays that are under way, whoever began them.
 
 import { change, get } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";

@@ -46,7 +46,7 @@ const arrivalColumns = [
     },
   },
   { title: "Correlation id", kind: "wide", cell: (span) => h("code", {}, attribute(span, "messaging.message.conversation_id")) },
-  { title: "Instance", cell: (span) => h("code", {}, span.instance) },
+  { title: "Instance", kind: "wide", cell: (span) => h("code", {}, span.instance) },
 ];
 
 /** @type {Column<Span>[]} */
@@ -54,7 +54,7 @@ const workColumns = [
   traceColumn,
   { title: "Time", cell: (span) => time(span.start) },
   { title: "Work", kind: "wide", cell: (span) => [h("span", { class: "name" }, span.name), span.error && badge("failed", "bad")] },
-  { title: "Instance", cell: (span) => h("code", {}, span.instance) },
+  { title: "Instance", kind: "wide", cell: (span) => h("code", {}, span.instance) },
   { title: "Took", kind: "number", cell: (span) => duration(seconds(span.start, span.end)) },
 ];
 
