@@ -16,7 +16,7 @@ import (
 )
 
 // A fixture is written once, when its format is new, and never again: every later release must open it.
-var writeFixture = flag.String("write-fixture", "", "write a store in the current format to this new folder")
+var writeFixture = flag.String("write-fixture", "", "write a store to this new folder, such as testdata/format2")
 
 var fixtureXML = policies(`<policyEntry queue="ranked" prioritizedMessages="true"/>`) +
 	routes(`<virtualTopic name="V.>" prefix="C.*." selectorAware="true"/>`) + `<plugins><virtualSelectorCacheBrokerPlugin/></plugins>`
@@ -31,23 +31,31 @@ func dressed(m *segment.Message) {
 	}
 }
 
+// openFixture replaces the store with a copy of a folder, and takes it over.
+func (w *world) openFixture(folder string) {
+	w.journal.Abandon()
+	w.store = objstore.NewMemory()
+	files := os.DirFS(folder)
+	w.must(fs.WalkDir(files, ".", func(key string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		data, err := fs.ReadFile(files, key)
+		if err == nil {
+			_, err = w.store.Create(w.Context(), key, data)
+		}
+		return err
+	}))
+	w.must(journal.Prepare(w.Context(), w.store))
+	report, err := journal.Inspect(w.Context(), w.store)
+	w.must(err)
+	w.equal("damage", report.Damage, "[]")
+	w.crashAll()
+}
+
 func TestFormat1Opens(t *testing.T) {
 	scenario(t, fixtureXML, func(w *world) {
-		w.journal.Abandon()
-		w.store = objstore.NewMemory()
-		files := os.DirFS("testdata/format1")
-		w.must(fs.WalkDir(files, ".", func(key string, entry fs.DirEntry, err error) error {
-			if err != nil || entry.IsDir() {
-				return err
-			}
-			data, err := fs.ReadFile(files, key)
-			if err == nil {
-				_, err = w.store.Create(w.Context(), key, data)
-			}
-			return err
-		}))
-		w.must(journal.Prepare(w.Context(), w.store))
-		w.crashAll()
+		w.openFixture("testdata/format1")
 
 		c, err := w.login(session.Login{ConnectionID: "ID:fixture", ClientID: "id", FaultTolerant: true, Reconnected: true})
 		w.must(err)
@@ -77,8 +85,12 @@ func TestWriteFixture(t *testing.T) {
 	if *writeFixture == "" {
 		t.Skip("only with -write-fixture FOLDER")
 	}
+	fill := map[string]func(*world){"format1": fillFormat1, "format2": fillFormat2}[filepath.Base(*writeFixture)]
+	if fill == nil {
+		t.Fatal("the folder must be named after a format, as in testdata/format2")
+	}
 	scenario(t, fixtureXML, func(w *world) {
-		fillFixture(w)
+		fill(w)
 		for object, err := range w.store.List(w.Context(), "") {
 			w.must(err)
 			data, _, err := w.store.Get(w.Context(), object.Key)
@@ -90,8 +102,8 @@ func TestWriteFixture(t *testing.T) {
 	})
 }
 
-// fillFixture leaves a sealed epoch, a checkpoint, packed objects, and log segments with every kind of record.
-func fillFixture(w *world) {
+// fillFormat1 leaves a sealed epoch, a checkpoint, packed objects, and log segments with every kind of record.
+func fillFormat1(w *world) {
 	c, err := w.login(session.Login{ConnectionID: "ID:fixture", ClientID: "id", FaultTolerant: true})
 	w.must(err)
 	c.send("plain", "dressed", dressed)

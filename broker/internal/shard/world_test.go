@@ -41,6 +41,8 @@ type world struct {
 	down    link.Downlink
 	notices []shard.Notice
 
+	lostTails []state.LostTail // as the owner recovered them
+
 	mu       sync.Mutex
 	inbox    []link.Commands
 	requests map[objstore.OpKind]int // other than those for head
@@ -158,6 +160,7 @@ func (w *world) takeOver(replaced string) {
 			w.Fatal(err)
 		}
 	}
+	w.lostTails = recovered.LostTails
 	options := shard.Options{Epoch: w.journal.Epoch(), Instance: "owner", Replaced: replaced, Config: w.config, Memory: w.memory}
 	w.shard, w.stopped, w.broken = shard.New(options, recovered, time.Now()), false, nil
 	w.shard.Handle("owner", link.Commands{Resume: &link.Resume{}})
