@@ -96,6 +96,9 @@ func TestWhoPurgedTheQueue(t *testing.T) {
 	shows(t, words("delete orders -y --user ann:a"))
 	log.await(t, `INFO msg=audit action=delete user=ann .*destination=orders`)
 
+	run(t, exitOK, "", words("send /topic/ActiveMQ.Scheduler.Management x -H AMQ_SCHEDULER_ACTION=removeall")...)
+	log.await(t, `INFO msg=audit action=unschedule user=bob remote=127.0.0.1:\d+ protocol=stomp target="AMQ_SCHEDULER_ACTION=removeall"`)
+
 	all[1].wantMetric(t, "weirmq_logins_failed_total", 0)
 	run(t, exitFailed, "", "send", "orders", "x", "--server", all[1].stomp, "--user", "ann:guess-1")
 	run(t, exitFailed, "", "stats", "--url", all[1].url, "--user", "eve\nlevel=INFO:guess-2")

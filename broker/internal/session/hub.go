@@ -37,7 +37,7 @@ type Options struct {
 	// Accept, if set, decides whether a message is traced. If so it sets the
 	// message's Trace and returns the span, which ends with the send; else nil.
 	Accept func(m *segment.Message, protocol, clientID string) trace.Span
-	// LoginFailed and Audit, if set, are told of each refused login and each deletion of a lasting destination.
+	// LoginFailed and Audit, if set, are told of each refused login, and of what a client deletes.
 	LoginFailed func(Login)
 	Audit       *slog.Logger
 	// RequireFormat, if set, returns once the store has a format, or says why it cannot.

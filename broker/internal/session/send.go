@@ -34,7 +34,15 @@ func (s *Session) send(command *link.Send, reply Reply) {
 		s.refuse(reply, err)
 		return
 	}
-	s.hub.submit(request{command: command, session: s, reply: reply, bytes: m.Size(), span: span})
+	r := request{command: command, session: s, reply: reply, bytes: m.Size(), span: span}
+	if removals := scheduleRemovals(m); removals != nil {
+		r.then = func(failed bool) {
+			if !failed {
+				s.audit(unschedule, removals...)
+			}
+		}
+	}
+	s.hub.submit(r)
 }
 
 // accept gives a message what only the broker may say of it.

@@ -10,7 +10,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/audit"
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/internal/pause"
@@ -212,8 +211,8 @@ func (s *Session) Create(d segment.Destination, reply Reply) {
 func (s *Session) Delete(d segment.Destination, reply Reply) {
 	s.ask(&link.Delete{Destination: d}, reply, func() {
 		delete(s.temporary, d)
-		if c, log := s.connect, s.hub.options.Audit; log != nil && !d.Kind.IsTemporary() && !c.Quiet { // the API writes its own line
-			go audit.Entry{Action: "delete", User: c.User, Remote: c.Remote, Protocol: c.Protocol, Target: "destination=" + d.String()}.Write(log)
+		if !d.Kind.IsTemporary() && !s.connect.Quiet { // the API writes its own line
+			s.audit("delete", "destination="+d.String())
 		}
 	})
 }

@@ -177,7 +177,7 @@ func (s *Session) commit(tx *Tx, command *link.Commit, reply Reply) {
 	for _, e := range tx.acks {
 		command.Settlements = append(command.Settlements, e.Settlement)
 	}
-	bytes := tx.bytes
+	bytes, removals := tx.bytes, scheduleRemovals(tx.messages...)
 	tx.finish()
 	s.hub.submit(request{command: command, session: s, reply: reply, bytes: bytes, then: func(failed bool) {
 		if failed {
@@ -185,6 +185,7 @@ func (s *Session) commit(tx *Tx, command *link.Commit, reply Reply) {
 			return
 		}
 		tx.endSpans(nil)
+		s.audit(unschedule, removals...)
 		tx.release(func(c *Consumer, d *delivery) {
 			if command.XID != "" {
 				tx.prepared = append(tx.prepared, preparedDelivery{c, *d})

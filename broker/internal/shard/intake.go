@@ -32,7 +32,7 @@ func (it *intake) planSend(conn *connection, m *segment.Message, mayRepeat bool)
 		it.router.plan.messages = append(it.router.plan.messages, planned{message: m, repeated: true})
 		return nil
 	}
-	if m.Destination == schedulerManagement && it.config.Scheduler {
+	if m.Destination == link.SchedulerTopic && it.config.Scheduler {
 		return it.orders.plan(conn, m)
 	}
 	if it.isInquiry(m) {

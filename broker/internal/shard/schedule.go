@@ -83,8 +83,6 @@ func (sc *schedule) planAccepted(m *segment.Message) *link.Error {
 	return nil
 }
 
-var schedulerManagement = segment.Destination{Kind: segment.Topic, Name: "ActiveMQ.Scheduler.Management"}
-
 // jobs is a heap with the one due first on top.
 type jobs []state.Job
 

@@ -28,9 +28,8 @@ type scheduleOrders struct {
 	waiting []*scheduleOrder
 }
 
-// The properties of a message to ActiveMQ.Scheduler.Management.
+// The properties that narrow a message to ActiveMQ.Scheduler.Management.
 const (
-	actionProperty    = "AMQ_SCHEDULER_ACTION"
 	startTimeProperty = "ACTION_START_TIME"
 	endTimeProperty   = "ACTION_END_TIME"
 )
@@ -70,7 +69,7 @@ func (so *scheduleOrders) plan(conn *connection, m *segment.Message) *link.Error
 			}
 		}
 	}
-	switch action, _ := m.Properties.Get(actionProperty); strings.ToUpper(strings.TrimSpace(action.Text)) {
+	switch action := link.SchedulerAction(m); action {
 	case "BROWSE":
 		if order.replyTo = m.ReplyTo; m.ReplyTo.IsZero() {
 			return link.Errorf(link.Invalid, "BROWSE needs a destination to reply to")
@@ -85,7 +84,7 @@ func (so *scheduleOrders) plan(conn *connection, m *segment.Message) *link.Error
 		}
 	case "REMOVEALL":
 	default:
-		return link.Errorf(link.Invalid, "%s is %.100q, and must be BROWSE, REMOVE or REMOVEALL", actionProperty, action)
+		return link.Errorf(link.Invalid, "%s is %.100q, and must be BROWSE, REMOVE or REMOVEALL", link.ActionProperty, action)
 	}
 	so.router.planInstead(m, func() { so.take(order) })
 	return nil
