@@ -83,7 +83,7 @@ var (
 		{"instance.owner", "", "1 on the instance that owns the shard.", false, func(r role) float64 { return oneIf(r.owner) }},
 		{"instance.ready", "", "1 if the instance can serve clients.", false, func(r role) float64 { return oneIf(r.ready) }},
 	}
-	limits = []shard.Limit{shard.DestinationMemory, shard.BrokerMemory, shard.StoreSpace, shard.TempSpace, shard.StoreOutage, shard.StoreBacklog}
+	limits = []shard.Limit{shard.DestinationMemory, shard.BrokerMemory, shard.StoreSpace, shard.TempSpace, shard.StoreFull, shard.StoreOutage, shard.StoreBacklog}
 )
 
 type role struct{ owner, ready bool }
