@@ -1,10 +1,11 @@
-# From the root of the repository: docker build -f tools/deploy/Dockerfile -t weirmq .
+# From the root of the repository: docker build --build-arg COMMIT="$(git rev-parse HEAD)" -f tools/deploy/Dockerfile -t weirmq .
 FROM golang:1.26 AS build
 WORKDIR /src
 COPY go.mod go.sum ./
 RUN go mod download
 COPY . .
-RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w" -o /weirmq ./cmd/weirmq
+ARG COMMIT
+RUN CGO_ENABLED=0 go build -trimpath -ldflags="-s -w -X github.com/weirmq/weirmq/broker/internal/build.stamped=$COMMIT" -o /weirmq ./cmd/weirmq
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
