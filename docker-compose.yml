@@ -6,11 +6,14 @@ x-instance: &instance
   build:
     context: .
     dockerfile: tools/deploy/Dockerfile
+    args:
+      COMMIT: ${COMMIT:-}
   environment:
     WEIRMQ_STORE: minio://store:9000/weirmq?insecure=true
     AWS_ACCESS_KEY_ID: weirmq
     AWS_SECRET_ACCESS_KEY: &store-secret ${STORE_SECRET:-weirmq-local-secret}
     WEIRMQ_USER: admin:${WEIRMQ_PASSWORD:-admin}:admins
+    WEIRMQ_ADMIN_GROUP: admins
     WEIRMQ_AMQP: 0.0.0.0:5672
     WEIRMQ_MQTT: 0.0.0.0:1883
     WEIRMQ_HISTORY: 7d
@@ -65,6 +68,34 @@ services:
     ports:
       - 127.0.0.1:16686:16686
     restart: unless-stopped
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    volumes:
+      - ./tools/deploy/monitoring:/etc/prometheus:ro
+    configs:
+      - {source: weirmq-password, target: /run/weirmq-password}
+    ports:
+      - 127.0.0.1:9090:9090
+    restart: unless-stopped
+
+  grafana:
+    image: grafana/grafana:12.0.2
+    environment:
+      GF_SECURITY_ADMIN_PASSWORD: ${WEIRMQ_PASSWORD:-admin}
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/weirmq.json
+    volumes:
+      - ./tools/deploy/monitoring/dashboard.json:/etc/grafana/dashboards/weirmq.json:ro
+      - ./tools/deploy/monitoring/grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/weirmq.yml:ro
+      - ./tools/deploy/monitoring/grafana-datasource.yml:/etc/grafana/provisioning/datasources/weirmq.yml:ro
+    ports:
+      - 127.0.0.1:3000:3000
+    depends_on: [prometheus]
+    restart: unless-stopped
+
+configs:
+  weirmq-password:
+    content: ${WEIRMQ_PASSWORD:-admin}
 
 volumes:
   store:

@@ -7,9 +7,9 @@ import (
 	"github.com/weirmq/weirmq/internal/stompclient"
 )
 
-func dial(t *testing.T, addr string) *stompclient.Conn {
+func dial(t *testing.T, addr string, headers ...string) *stompclient.Conn {
 	t.Helper()
-	conn, err := stompclient.Dial(t.Context(), addr, "login:app", "passcode:secret")
+	conn, err := stompclient.Dial(t.Context(), addr, append(headers, "login:app", "passcode:secret")...)
 	must(t, err)
 	t.Cleanup(func() { conn.Close() })
 	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))

@@ -1,3 +1,3 @@
 // Package deploy holds the files that docs/deployment.md describes, and tests
-// them with real processes: MinIO, HAProxy and a stock Python client.
+// them with real processes: MinIO, HAProxy, promtool and a stock Python client.
 package deploy

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: WeirMQ
+    options:
+      path: /etc/grafana/dashboards
