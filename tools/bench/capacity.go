@@ -29,6 +29,7 @@ type capacityCommand struct {
 	Retained  retainedCheck  `cmd:"" help:"Retain a message on each of many MQTT topics, kill -9, and look some up. Target: a million within twice --memory plus 64 MiB, two GETs for one."`
 	Large     largeCheck     `cmd:"" help:"Pass one large message. Target: 50 MB."`
 	Oversized oversizedCheck `cmd:"" help:"Send a burst of oversized frames. Target: all refused, under 128 MB, still serving."`
+	Backup    backupCheck    `cmd:"" help:"Take backups under the persistent load, restore the last, and audit it. Target: nothing lost, doubled or damaged."`
 	Soak      soakCheck      `cmd:"" help:"Churn connections, temporary queues and scheduled messages beside a light load. Target: level memory, goroutines and bucket size."`
 
 	HistoryPuts historyPutsCheck `cmd:"" help:"Count the PUTs at 100 messages a second, with --history and without. Target: at most 3 more a minute."`

@@ -99,10 +99,7 @@ func (a *audience) first(id payload.ID) bool {
 // verdict compares what was seen with the number that each producer sent,
 // once the consumers have stopped.
 func (a *audit) verdict(sent []uint32) error {
-	e := AuditError{
-		Doubled: a.doubled.Load(), Invented: a.invented.Load(), Damaged: a.damaged.Load(),
-		Reordered: a.reordered.Load(), Misrouted: a.misrouted.Load(),
-	}
+	e := a.faults()
 	for i := range a.audiences {
 		for producer, n := range sent {
 			seen := &a.audiences[i].seen[producer]
@@ -111,6 +108,18 @@ func (a *audit) verdict(sent []uint32) error {
 			e.Invented += int64(seen.Count()) - genuine
 		}
 	}
+	return e.orNil()
+}
+
+// faults returns those that showed in single deliveries.
+func (a *audit) faults() AuditError {
+	return AuditError{
+		Doubled: a.doubled.Load(), Invented: a.invented.Load(), Damaged: a.damaged.Load(),
+		Reordered: a.reordered.Load(), Misrouted: a.misrouted.Load(),
+	}
+}
+
+func (e AuditError) orNil() error {
 	if e != (AuditError{}) {
 		return e
 	}

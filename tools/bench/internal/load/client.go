@@ -53,7 +53,7 @@ func (c *client) produce(producer int, began time.Time) error {
 		if spec.Rate > 0 {
 			due = began.Add(time.Duration(float64(turn()) / float64(spec.Rate) * float64(time.Second)))
 		}
-		finished := exhausted() || spec.Count == 0 && max(now.Sub(began), due.Sub(began)) >= spec.Duration
+		finished := exhausted() || l.finished.Load() || spec.Count == 0 && max(now.Sub(began), due.Sub(began)) >= spec.Duration
 		hasRoom := !finished && (awaited+1)*batch <= spec.Window
 		if finished && awaited == 0 {
 			return nil
@@ -86,7 +86,7 @@ func (c *client) produce(producer int, began time.Time) error {
 			return err
 		}
 		awaited--
-		l.receipts.Add(1)
+		l.receipts[producer].Add(1)
 		c.last = r.arrived
 		c.receipt.record(r.arrived.Sub(l.epoch) - time.Duration(r.id))
 	}

@@ -29,12 +29,14 @@ type Result struct {
 
 // Load is one set of messages. Call Run, or Fill and later Drain.
 type Load struct {
-	spec  Spec
-	audit *audit
-	epoch time.Time // send times count from here
-	sent  []uint32  // by producer
+	spec   Spec
+	audit  *audit
+	epoch  time.Time // send times count from here
+	sent   []uint32  // by producer
+	backup *Backup   // set if the broker is a restored one
 
-	receipts atomic.Int64
+	receipts []atomic.Uint32 // by producer
+	finished atomic.Bool
 }
 
 // New prepares a load.
@@ -43,12 +45,16 @@ func New(spec Spec) (*Load, error) {
 		return nil, err
 	}
 	return &Load{
-		spec:  spec,
-		audit: newAudit(rand.Uint32(), spec.Producers, spec.plan(), Pool(spec.Size)),
-		epoch: time.Now(),
-		sent:  make([]uint32, spec.Producers),
+		spec:     spec,
+		audit:    newAudit(rand.Uint32(), spec.Producers, spec.plan(), Pool(spec.Size)),
+		epoch:    time.Now(),
+		sent:     make([]uint32, spec.Producers),
+		receipts: make([]atomic.Uint32, spec.Producers),
 	}, nil
 }
+
+// Finish ends the sending before its time.
+func (l *Load) Finish() { l.finished.Store(true) }
 
 var pools sync.Map
 
@@ -121,8 +127,12 @@ func (l *Load) run(ctx context.Context, addr string, producers, consumers int) (
 	for _, n := range l.sent {
 		result.Sent += int64(n)
 	}
+	due, verdict := result.Sent*int64(l.audit.plan.audiences), (*audit).verdict
+	if l.backup != nil {
+		due, verdict = l.backup.Messages, l.backup.verdict
+	}
 	if consumers > 0 {
-		l.awaitDeliveries(ctx, result.Sent*int64(l.audit.plan.audiences))
+		l.awaitDeliveries(ctx, due)
 	}
 	for i := range receivers {
 		receivers[i].stop()
@@ -137,7 +147,7 @@ func (l *Load) run(ctx context.Context, addr string, producers, consumers int) (
 	}
 	err := context.Cause(ctx)
 	if consumers > 0 && allSent && (err == nil || errors.Is(err, errStalled)) {
-		err = errors.Join(l.audit.verdict(l.sent), err)
+		err = errors.Join(verdict(l.audit, l.sent), err)
 	}
 	return result, err
 }
@@ -152,8 +162,11 @@ func (l *Load) awaitDeliveries(ctx context.Context, want int64) {
 func (l *Load) watch(ctx context.Context, cancel context.CancelCauseFunc) {
 	progress, since := int64(0), time.Now()
 	for tick := time.Tick(time.Second); ctx.Err() == nil; {
-		now := <-tick
-		if n := l.receipts.Load() + l.audit.distinct.Load(); n > progress {
+		now, n := <-tick, l.audit.distinct.Load()
+		for i := range l.receipts {
+			n += int64(l.receipts[i].Load())
+		}
+		if n > progress {
 			progress, since = n, now
 		} else if now.Sub(since) > patience {
 			cancel(errStalled)
