@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
@@ -25,12 +24,7 @@ type upgrade struct {
 	mixed   func(owner, newcomer *instance) // if set, the next roll calls it after its first step
 }
 
-func startLastRelease(t *testing.T, l lab, build func() (string, error)) *upgrade {
-	old, err := build()
-	if errors.Is(err, rig.ErrNoHistory) {
-		t.Skip(err)
-	}
-	must(t, err)
+func startLastRelease(t *testing.T, l lab, old string) *upgrade {
 	l.binary, l.dir = old, t.TempDir()
 	u := &upgrade{T: t, old: old, places: startInstances(t, l, 4)}
 	u.spare = u.places[3]
@@ -117,11 +111,16 @@ func (u *upgrade) finish() {
 
 func TestUpgrade(t *testing.T) {
 	t.Parallel()
-	shared, dir := newLab(t), t.TempDir()
-	build := sync.OnceValues(func() (string, error) { return rig.BuildLastRelease(t.Context(), dir) })
+	shared := newLab(t)
+	old, err := rig.BuildLastRelease(t.Context(), t.TempDir())
+	if errors.Is(err, rig.ErrNoHistory) {
+		t.Skip(err)
+	}
+	must(t, err)
 
+	t.Run("back with a store that this release has made", func(t *testing.T) { storeOfThisRelease(t, shared.binary, old) })
 	t.Run("forward and back", func(t *testing.T) {
-		u := startLastRelease(t, shared, build)
+		u := startLastRelease(t, shared, old)
 		u.mixed = u.operateUnderAnOlderOwner
 		u.roll(shared.binary)
 		u.mixed = u.operateOnAnOlderFollower
@@ -129,7 +128,7 @@ func TestUpgrade(t *testing.T) {
 		u.finish()
 	})
 	t.Run("into confirmation by a standby", func(t *testing.T) {
-		u := startLastRelease(t, shared, build)
+		u := startLastRelease(t, shared, old)
 		u.roll(shared.binary, "--confirm", "standby")
 		_, err := u.running().recovered(t.Context())
 		must(t, err)
