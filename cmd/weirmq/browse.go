@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/weirmq/weirmq/segment"
 )
 
 type browseCommand struct {
@@ -95,7 +97,9 @@ func (c *browseCommand) tabulate(r *report, all *listing[listedMessage]) {
 		}
 		var properties []string
 		for _, p := range m.Properties {
-			properties = append(properties, p.Name+"="+p.Value)
+			if p.Name != segment.ArrivalStamp { // most dead letters have it, and it would crowd out their cause
+				properties = append(properties, p.Name+"="+p.Value)
+			}
 		}
 		return append(row, m.Size, shorten(strings.Join(properties, " "), 80), shorten(cmp.Or(m.Body, "("+m.Encoding+")"), 60))
 	})

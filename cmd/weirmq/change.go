@@ -118,6 +118,9 @@ func (f *changeFlags) carryOut(ctx context.Context, stdio Stdio, c change) error
 
 // follow makes the change and shows its progress. An interrupt has the broker stop it, which then still says how far it came.
 func (c change) follow(ctx context.Context, stdio Stdio, api *apiFlags) (outcome, error) {
+	if ctx.Err() != nil {
+		return outcome{}, errInterrupted
+	}
 	if err := api.prepare(); err != nil { // before two goroutines use it
 		return outcome{}, err
 	}

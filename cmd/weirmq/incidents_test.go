@@ -97,13 +97,25 @@ func (n *nightShift) metrics(t *testing.T) string {
 func lines(count int) string { return strings.Repeat("m\n", count) }
 
 type figures struct {
-	Waiting, InFlight, StoredBytes int
-	OldestAgeSeconds               float64
+	StoredBytes      int
+	OldestAgeSeconds float64
 }
 
-func figuresOf(t *testing.T, queue string) figures {
+// awaitFigures asks again, since a store that is slow to answer is only heard in the next figures.
+func awaitFigures(t *testing.T, queue string, areTrue func(f figures, asked time.Time) bool) {
 	t.Helper()
-	return answers[struct{ Destinations struct{ Items []figures } }](t, "stats "+queue)[0].Destinations.Items[0]
+	for ticks, giveUp := time.Tick(10*time.Millisecond), time.After(30*time.Second); ; {
+		asked := time.Now()
+		f := answers[struct{ Destinations struct{ Items []figures } }](t, "stats "+queue)[0].Destinations.Items[0]
+		if areTrue(f, asked) {
+			return
+		}
+		select {
+		case <-ticks:
+		case <-giveUp:
+			t.Fatalf("%s still shows %+v", queue, f)
+		}
+	}
 }
 
 func TestIncidentsOnThreeInstances(t *testing.T) {
@@ -275,9 +287,7 @@ func (n *nightShift) unevenBacklog(t *testing.T) {
 		}
 	}
 	must(t, c.Call(nil, "DISCONNECT"))
-	if f := figuresOf(t, "scans"); f.StoredBytes < 3*large*9/10 || f.StoredBytes > 3*large*12/10 {
-		t.Errorf("three messages of 1 MiB among small ones are %+v", f)
-	}
+	awaitFigures(t, "scans", func(f figures, _ time.Time) bool { return f.StoredBytes > 3*large && f.StoredBytes < 3*large*12/10 })
 	shows(t, words("usage --limit 1"), "queue queue://scans - 2003 3.")
 }
 
@@ -293,9 +303,7 @@ func (n *nightShift) restartWhilePaused(t *testing.T) {
 	before := offlineSince()
 	n.restart(t)
 
-	if least, f := time.Since(sent)-time.Millisecond, figuresOf(t, "payments"); f.OldestAgeSeconds < least.Seconds() {
-		t.Errorf("what was sent %v ago is %+v", least, f)
-	}
+	awaitFigures(t, "payments", func(f figures, asked time.Time) bool { return f.OldestAgeSeconds >= asked.Sub(sent).Seconds() })
 	if after := offlineSince(); before.IsZero() || !after.Equal(before) {
 		t.Errorf("offline since %v, and after the restart since %v", before, after)
 	}

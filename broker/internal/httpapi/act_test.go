@@ -130,6 +130,7 @@ func TestAChangeIsCancelledThroughAnyInstance(t *testing.T) {
 		answered <- follower.try("POST messages/move?destination=open.q&to=open.r&change=mine", "").body
 	}()
 	<-g.reached
+	owner.eventually("GET changes", `"total":1`)
 	owner.ok("GET changes", `"id":"mine"`, `"action":"move"`, `"user":"root"`, `"target":"destination=open.q&to=open.r"`)
 	owner.as("team").ok("GET changes", `"total":0`)
 	owner.as("team").expect("DELETE changes?id=mine", "", http.StatusNotFound)

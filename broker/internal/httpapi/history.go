@@ -204,6 +204,9 @@ func (a *API) replay(r *request) error {
 			view, err = a.viewForReplay(r) // with all that the run before has sent
 		}
 		order.Send = func(parcels []operate.Parcel) (operate.Changed, error) {
+			if err := running.life.Err(); err != nil {
+				return operate.Changed{}, err
+			}
 			var step operate.Step
 			err := r.askPatiently(operate.Request{Op: operate.Replay, Destination: order.Destination, Run: begun.Through, Parcels: parcels}, &step)
 			r.tally(step.Count)

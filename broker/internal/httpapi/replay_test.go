@@ -95,6 +95,30 @@ func TestReplayToSubscriptionsAndTheSchedule(t *testing.T) {
 	in.holds("schedule?", "later")
 }
 
+func TestAReplayIsCancelledAndTakenUp(t *testing.T) {
+	t.Parallel()
+	const total = 5000 // more than a step
+	o := withHistory()
+	g, store := newGate(t)
+	o.Store = store
+	in := start(t, "", o)
+	in.expect("POST import", strings.Repeat(`{"message":{"destination":"q","body":"m"}}`+"\n", total), http.StatusOK)
+	in.expect("POST destinations?destination=redo", "", http.StatusNoContent)
+	g.shut.Store(true)
+	answered := make(chan string, 1)
+	go func() { answered <- in.try("POST history/replay?destination=q&to=redo", "").body }()
+	<-g.reached
+	in.eventually("GET changes", `"action":"replay"`)
+	id := decode[struct{ Items []struct{ ID string } }](t, in.ok("GET changes")).Items[0].ID
+	in.expect("DELETE changes?id="+id, "", http.StatusNoContent)
+	g.open()
+	contains(t, <-answered, "the replay was cancelled")
+	if rest := in.replay("destination=q&to=redo"); rest.Count == 0 || rest.Count+rest.Earlier != total {
+		t.Errorf("the second run: %+v", rest)
+	}
+	in.ok("GET destinations?destination=redo", fmt.Sprintf(`"waiting":%d,`, total))
+}
+
 func TestBodiesThatAreNotKept(t *testing.T) {
 	t.Parallel()
 	for rule, want := range map[string]string{"": "a b", "none": " ", "a.>": "a ", "!a.>": " b", "All, !b": "a ", "topic://>": " "} {
