@@ -16,8 +16,6 @@ import (
 	"time"
 )
 
-const defaultURL = "http://127.0.0.1:8161"
-
 // apiFlags say where an operator's command connects, and how it prints.
 type apiFlags struct {
 	askFlags

@@ -4,21 +4,40 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"slices"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/weirmq/weirmq/broker"
 )
 
 type backupCommand struct {
 	To        string   `arg:"" name:"store-url" help:"An empty store, or an earlier backup of this one: file://DIR, s3://BUCKET/PREFIX or minio://HOST:PORT/BUCKET/PREFIX."`
-	Store     string   `placeholder:"URL" help:"Read this store itself, with no need of a running broker. --url beats it."`
+	Store     string   `placeholder:"URL" help:"Read this store itself in place of --url, with no need of a running broker."`
 	NoHistory bool     `help:"Leave out the history's files."`
 	API       apiFlags `embed:""`
 }
 
-func (c *backupCommand) Run(ctx context.Context, stdio Stdio) error {
+// readsStore chooses between --store and --url. One that was typed beats the other's variable, and of two variables the URL wins.
+func (c *backupCommand) readsStore(parsed *kong.Context) (bool, error) {
+	typed := func(name string) bool {
+		return slices.ContainsFunc(parsed.Path, func(p *kong.Path) bool { return p.Flag != nil && p.Flag.Name == name && !p.Resolved })
+	}
+	if typed("store") && typed("url") {
+		return false, errors.New("--store and --url both say what to back up; give one of them")
+	}
+	return typed("store") || c.Store != "" && !typed("url") && os.Getenv("WEIRMQ_URL") == "", nil
+}
+
+func (c *backupCommand) Run(ctx context.Context, parsed *kong.Context, stdio Stdio) error {
+	direct, err := c.readsStore(parsed)
+	if err != nil {
+		return err
+	}
 	source, name := broker.Options{StoreURL: c.Store}, c.Store
-	if c.Store == "" || c.API.URL != defaultURL {
+	if !direct {
 		c.API.keepAlive = true
 		if err := c.API.prepare(); err != nil {
 			return err

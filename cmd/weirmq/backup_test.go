@@ -27,6 +27,7 @@ func TestTheBucketIsLost(t *testing.T) {
 	vault := "file://" + folder
 	run(t, exitOK, strings.Repeat("order\n", 2000), "send", "orders")
 	run(t, exitOK, "", words("send reminders later -H AMQ_SCHEDULED_DELAY=3600000")...)
+	t.Setenv("WEIRMQ_STORE", "mem://") // WEIRMQ_URL beats it
 	shows(t, []string{"backup", vault}, "Backed up 2001 messages from the broker at "+all[2].url, "weirmq serve --store "+vault)
 	all[2].log.await(t, `INFO msg=audit action=backup remote=127.0.0.1`)
 	contains(t, all[2].get(t, "/api/v1/store/object?key=peer-key", "ann:a"), "no part of a backup")
@@ -39,8 +40,9 @@ func TestTheBucketIsLost(t *testing.T) {
 	}
 	all[1].stop()
 	all[2].stop()
-	os.Unsetenv("WEIRMQ_URL")
-	backUp(t, vault, "--store", store)
+	backUp(t, vault, "--store", store) // although WEIRMQ_URL is set
+	_, both := run(t, exitFailed, "", "backup", vault, "--store", store, "--url", all[2].url)
+	contains(t, both, "give one of them")
 	if idle := backUp(t, vault, "--store", store); idle.CopiedBytes != 0 || idle.Bytes == 0 {
 		t.Errorf("with nothing new: %+v", idle)
 	}
