@@ -16,7 +16,8 @@ import (
 // prepareNetwork readies the instance for bridges to other brokers.
 func (b *Broker) prepareNetwork() error {
 	b.network = network.New(network.Options{
-		ID: "ID:weirmq-" + b.node.StoreID(), Hub: b.hub, Config: b.settings.Load, Logger: b.log,
+		ID: network.IDPrefix + b.node.StoreID(), Hub: b.hub, Config: b.settings.Load, Logger: b.log,
+		AdminGroups: b.options.adminGroups(), Audit: b.options.auditLogger(),
 		AwaitOwnership: b.node.AwaitOwnership, TLS: b.dialTLS,
 		Speak: func(ctx context.Context, socket net.Conn, settings *config.Bridge) error {
 			return openwire.Bridge(ctx, socket, b.wireOptions(socket), settings)

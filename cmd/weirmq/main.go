@@ -33,6 +33,7 @@ type commands struct {
 	Receive receiveCommand `cmd:"" help:"Print messages and acknowledge them."`
 	Inspect inspectCommand `cmd:"" help:"Verify a store and list what it holds, without changing it."`
 	Repair  repairCommand  `cmd:"" help:"Show what a damaged store has lost and, if you agree, go on without it."`
+	Migrate migrateCommand `cmd:"" help:"Move queues, durable subscriptions and the schedule in from ActiveMQ, or back."`
 	Version versionCommand `cmd:"" help:"Print the version, the commit, and the formats and features that it speaks."`
 
 	Completion completionCommand `cmd:"" help:"Print the script that completes commands and flags in a shell."`

@@ -61,6 +61,11 @@ const (
 )
 
 func (r *reader) networkConnector(n *node) {
+	// The first release refused the element, and whoever has waived that must not find a bridge open after an upgrade.
+	if slices.ContainsFunc(r.Waive, n.is) {
+		r.refuse(n, "no bridge is opened")
+		return
+	}
 	b := DefaultBridge()
 	var brokers [][]BridgeAddress
 	var networkTTL, messageTTL, consumerTTL int
@@ -79,7 +84,7 @@ func (r *reader) networkConnector(n *node) {
 		})
 	}
 	r.read(n, rules{
-		"uri":      r.value(func(n *node, uri string) { brokers = r.bridgeURI(n, uri, &b) }),
+		"uri":      r.value(func(given *node, uri string) { brokers = r.bridgeURI(n, given, uri, &b) }),
 		"name":     r.text(&b.Name),
 		"userName": r.text(&b.User), "password": r.password(&b.Password),
 		"remoteUserName": r.text(&b.RemoteUser), "remotePassword": r.password(&b.RemotePassword),
@@ -108,7 +113,7 @@ func (r *reader) networkConnector(n *node) {
 		"advisoryAckPercentage advisoryPrefetchSize advisoryForFailedForward brokerName brokerURL clientIdToken dispatchAsync " +
 			"gcDestinationViews gcSweepTime useBrokerNamesAsIdSeed useCompression": r.ignored(tuning),
 	})
-	if !r.require(n, "uri") {
+	if !r.require(n, "uri") || brokers == nil {
 		return
 	}
 	b.MessageTTL, b.ConsumerTTL = cmp.Or(messageTTL, networkTTL, 1), cmp.Or(consumerTTL, networkTTL, 1)
@@ -119,7 +124,7 @@ func (r *reader) networkConnector(n *node) {
 }
 
 // bridgeURI returns the addresses of each broker that a URI names.
-func (r *reader) bridgeURI(n *node, uri string, b *Bridge) (brokers [][]BridgeAddress) {
+func (r *reader) bridgeURI(connector, n *node, uri string, b *Bridge) (brokers [][]BridgeAddress) {
 	scheme, members, query := cutComposite(uri)
 	switch scheme {
 	case "masterslave":
@@ -134,7 +139,7 @@ func (r *reader) bridgeURI(n *node, uri string, b *Bridge) (brokers [][]BridgeAd
 			brokers = append(brokers, r.bridgeAddresses(n, alternatives))
 		}
 	default:
-		r.refuse(n, noDiscovery)
+		r.refuse(connector, noDiscovery)
 		return nil
 	}
 	grows := true

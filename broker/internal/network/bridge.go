@@ -235,9 +235,9 @@ func (b *Bridge) passOn(m *segment.Message) *Transfer {
 	case !ok:
 		return nil
 	// A durable subscription is told of once, whether it is in use or not. A bridge's own has a path only while it is in use.
-	case news.Subscription != nil && !isBridges(news.Subscription.Durable):
+	case news.Subscription != nil && !IsBridgesSubscription(news.Subscription.Durable):
 		news = link.Advisory{Consumer: news.Subscription}
-	case news.Subscription != nil, news.Consumer != nil && news.Consumer.Durable != "" && !isBridges(news.Consumer.Durable):
+	case news.Subscription != nil, news.Consumer != nil && news.Consumer.Durable != "" && !IsBridgesSubscription(news.Consumer.Durable):
 		return nil
 	}
 	if news.Consumer != nil && slices.Contains(news.Consumer.Path, b.PeerID) || news.Destination != nil && slices.Contains(news.Destination.Path, b.PeerID) {

@@ -79,7 +79,8 @@ func newForwarder(b *Bridge, clientID string) *forwarder {
 // bridgePrefix starts the names of bridges' durable subscriptions, as in ActiveMQ.
 const bridgePrefix = "NC-DS_"
 
-func isBridges(durable string) bool { return strings.HasPrefix(durable, bridgePrefix) }
+// IsBridgesSubscription reports whether a durable subscription is a bridge's, by its name.
+func IsBridgesSubscription(durable string) bool { return strings.HasPrefix(durable, bridgePrefix) }
 
 func idOf(c *link.ConsumerAdvisory) demandID {
 	if c.Durable != "" && !c.Destination.Kind.IsQueue() {
@@ -102,6 +103,9 @@ func (f *forwarder) hear(news link.Advisory) {
 		f.remove(demandID{id: news.Remove.ID})
 	case news.Unsubscribed != nil:
 		f.remove(demandID{clientID: news.Unsubscribed.ClientID, durable: news.Unsubscribed.Name})
+		if strings.HasPrefix(f.PeerID, IDPrefix) { // which has told of all its subscriptions before any other news
+			f.forgetLeftOvers()
+		}
 	case news.Destination != nil && news.Destination.Destination.Kind.IsTemporary() && f.Settings.Temporary && f.mayCross(news.Destination.Path):
 		if d := news.Destination.Destination; news.Destination.Removed {
 			f.removeProxy(d)
@@ -114,11 +118,18 @@ func (f *forwarder) hear(news link.Advisory) {
 func (f *forwarder) hearAllDurables(all []link.ConsumerAdvisory) {
 	for _, c := range all {
 		// A bridge's subscription that is not in use has lost its path, and may be the way back here.
-		if c.Durable != "" && (!isBridges(c.Durable) || len(c.Path) > 0) {
+		if c.Durable != "" && (!IsBridgesSubscription(c.Durable) || len(c.Path) > 0) {
 			f.hear(link.Advisory{Consumer: &c})
 		}
 	}
-	if f.knowsAllDurables = f.Dialled && f.Settings.ConsumerTTL == 1; f.knowsAllDurables {
+	if f.Dialled {
+		f.forgetLeftOvers()
+	}
+}
+
+// forgetLeftOvers is for when the other broker has told of all its durable subscriptions. It cannot for brokers behind it.
+func (f *forwarder) forgetLeftOvers() {
+	if f.knowsAllDurables = f.Settings.ConsumerTTL == 1; f.knowsAllDurables {
 		for id, d := range f.demands {
 			if d.leftOver {
 				f.remove(id)

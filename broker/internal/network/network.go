@@ -12,6 +12,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +20,9 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/internal/pause"
 )
+
+// IDPrefix starts the id of every WeirMQ cluster.
+const IDPrefix = "ID:weirmq-"
 
 const (
 	dialLimit = 10 * time.Second
@@ -33,6 +37,9 @@ type Options struct {
 	Hub    *session.Hub
 	Config func() *config.Config
 	Logger *slog.Logger
+	// AdminGroups, unless empty, are the groups whose users may migrate. Audit is told of each try.
+	AdminGroups []string
+	Audit       *slog.Logger
 	// AwaitOwnership returns once this instance owns the shard, or false if the context ends first.
 	AwaitOwnership func(context.Context) bool
 	// TLS returns how to dial an ssl:// address.
@@ -108,18 +115,20 @@ func (n *Network) keepOpen(ctx context.Context, settings *config.Bridge) {
 	}
 }
 
-// try runs a bridge to the first address that answers.
-func (n *Network) try(ctx context.Context, settings *config.Bridge) (lasted time.Duration, err error) {
+// try goes through the addresses until a bridge lasts. A standby behind a balancer answers too, and then hangs up.
+func (n *Network) try(ctx context.Context, settings *config.Bridge) (lasted time.Duration, _ error) {
+	var reasons []string
 	for _, to := range settings.Addresses {
-		socket, unreachable := Dial(ctx, to, n.TLS)
-		if unreachable == nil {
+		socket, err := Dial(ctx, to, n.TLS)
+		if err == nil {
 			began := time.Now()
-			err = n.Speak(ctx, socket, settings)
-			return time.Since(began), err
+			if err = n.Speak(ctx, socket, settings); time.Since(began) > steadyAfter || ctx.Err() != nil {
+				return time.Since(began), err
+			}
 		}
-		err = errors.Join(err, unreachable)
+		reasons = append(reasons, err.Error())
 	}
-	return 0, err
+	return 0, errors.New(strings.Join(reasons, "; "))
 }
 
 // Dial connects to another broker.

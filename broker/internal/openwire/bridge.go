@@ -274,7 +274,9 @@ func (w *bridgeOutputs) write(batch []session.Output) {
 func (w *bridgeOutputs) transfer(o *session.Output, t *network.Transfer) {
 	m := w.outgoing.passOn(o, w.member(codeProducerID))
 	m.path = brokerRefs(t.Path)
-	switch {
+	switch tooLarge := w.theirFrameLimit.check(m); {
+	case t.News == nil && tooLarge != nil:
+		w.Confirm(t.Number, tooLarge)
 	case t.News == nil:
 		m.header = header{t.Number, true}
 		w.add(m)

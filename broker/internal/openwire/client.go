@@ -28,6 +28,7 @@ type client struct {
 	replay       replay
 	producerIDs  producerIDs
 	lastFlow     uint64
+	migrates     bool
 	sentAsync    bool // the answer to its logout is all that confirms some sends
 }
 
@@ -109,6 +110,8 @@ func (k *client) handle(cmd command, size int) error {
 	switch cmd := cmd.(type) {
 	case *message:
 		k.send(cmd, size)
+	case *placement:
+		k.place(cmd, size)
 	case *messageAck:
 		k.acknowledge(cmd)
 	case *transactionInfo:

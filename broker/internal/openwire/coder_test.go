@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -59,12 +60,14 @@ func samples() []object {
 		&keepAliveInfo{h}, &shutdownInfo{h}, &connectionControl{h},
 		&removeInfo{h, consumerID, -1},
 		&connectionError{h, exception{"class", "text"}, connectionID},
-		&consumerControl{h, consumerID, 7, true},
+		&consumerControl{h, consumerID, orders, 7, true},
 		&producerAck{h, producerID, 1030},
-		&messagePull{h, consumerID, -1},
+		&messagePull{h, consumerID, orders, -1},
 		&messageAck{h, orders, localTx, consumerID, ackPoison, messageID{}, id, 3, exception{"class", "text"}},
 		&response{header: h, kind: codeIntegerResponse, to: 4, number: voteReadOnly},
 		&messageDispatch{h, consumerID, orders, nil, 0},
+		&errand{h, []byte("{}")}, &errandAnswer{h, 4, []byte("[]")},
+		&placement{h, link.Place{ClientID: "client", Subscription: "durable", Due: 1 << 41, Repeats: -1}, textMessage(2)},
 		textMessage(1),
 		&messageDispatch{h, consumerID, orders, full, 2},
 	}

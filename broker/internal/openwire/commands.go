@@ -38,6 +38,12 @@ func newObject(code byte) object {
 		return bridgeFilter{}
 	case codeDurableList:
 		return &durableList{}
+	case codeErrand:
+		return &errand{}
+	case codeErrandAnswer:
+		return &errandAnswer{}
+	case codePlacement:
+		return &placement{}
 	case codeConnectionInfo:
 		return &connectionInfo{}
 	case codeSessionInfo:
@@ -300,16 +306,16 @@ func (e *connectionError) fields(c *coder) {
 
 type consumerControl struct {
 	header
-	consumer ref
-	prefetch int32
-	close    bool
+	consumer, destination ref
+	prefetch              int32
+	close                 bool
 }
 
 func (*consumerControl) code() byte { return codeConsumerControl }
 func (k *consumerControl) fields(c *coder) {
 	k.header.fields(c)
 	if c.version >= 6 {
-		c.ref(&ref{}) // destination
+		c.ref(&k.destination)
 	}
 	c.bool(&k.close)
 	c.ref(&k.consumer)

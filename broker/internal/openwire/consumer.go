@@ -46,6 +46,9 @@ func (k *client) addConsumer(info *consumerInfo) {
 			Prefetch: int(info.prefetch), PendingLimit: int(max(0, info.pendingLimit)), Priority: int(int8(info.priority)),
 			Exclusive: info.exclusive, NoLocal: info.noLocal, Retroactive: info.retroactive, Browser: info.browser,
 		}
+		if k.migrates {
+			subscribe.Path = brokerIDs(info.path[:min(len(info.path), 1)])
+		}
 		if !d.Kind.IsQueue() {
 			subscribe.Durable = info.durable
 		}

@@ -113,6 +113,11 @@ func (m *message) fields(c *coder) {
 	}
 }
 
+// size is about the bytes of the message's frame, and as a rule no less.
+func (m *message) size() int {
+	return messageCharge + len(m.content) + len(m.properties) + len(m.correlationID) + len(m.jmsType) + len(m.groupID)
+}
+
 // blob points to a body that is kept elsewhere. In loose encoding, it is the stored body of its message.
 type blob struct {
 	url, mimeType   string
@@ -167,8 +172,8 @@ func (a *messageAck) fields(c *coder) {
 
 type messagePull struct {
 	header
-	consumer ref
-	timeout  int64 // in milliseconds; 0 waits for ever, and -1 not at all
+	consumer, destination ref
+	timeout               int64 // in milliseconds; 0 waits for ever, and -1 not at all
 }
 
 func (*messagePull) code() byte { return codeMessagePull }
@@ -176,7 +181,7 @@ func (p *messagePull) fields(c *coder) {
 	p.header.fields(c)
 	if c.version >= 2 {
 		c.cached(&p.consumer)
-		c.skipCached() // destination
+		c.cached(&p.destination)
 		c.long(&p.timeout)
 	}
 	if c.version >= 3 {

@@ -3,6 +3,7 @@ package openwire
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -28,6 +29,7 @@ const (
 	optionTight      = "TightEncodingEnabled"
 	optionCache      = "CacheEnabled"
 	optionCacheSize  = "CacheSize"
+	optionFrameLimit = "MaxFrameSize"
 	optionSilence    = "MaxInactivityDuration"
 	optionFirstCheck = "MaxInactivityDurationInitalDelay" //nolint:misspell // as the client spells it
 )
@@ -59,11 +61,41 @@ func (c *connection) offer() *wireFormatInfo {
 	b = segment.AppendProperty(b, optionSilence, long(silence))
 	b = segment.AppendProperty(b, optionFirstCheck, long(firstCheck))
 	b = segment.AppendProperty(b, "TcpNoDelayEnabled", yes)
-	b = segment.AppendProperty(b, "MaxFrameSize", long(int64(c.FrameLimit())))
+	b = segment.AppendProperty(b, optionFrameLimit, long(int64(c.FrameLimit())))
 	b = segment.AppendProperty(b, "MaxFrameSizeEnabled", yes)
 	b = segment.AppendProperty(b, optionName, segment.StringValue("WeirMQ"))
 	b = segment.AppendProperty(b, optionVersion, segment.StringValue(c.Version))
+	b = segment.AppendProperty(b, optionMigration, yes)
 	return &wireFormatInfo{version: newestVersion, options: jmsbody.AppendProperties(nil, segment.Properties(b))}
+}
+
+// agreed returns the lesser of the two sides' numbers for an option.
+func agreed(theirs segment.Properties, option string, ours int64) int64 {
+	v, _ := theirs.Get(option)
+	return max(0, min(v.Number, ours))
+}
+
+// frameLimit is the size of the largest frame that the other side takes, or 0 if it does not say.
+type frameLimit int
+
+func frameLimitIn(theirs segment.Properties) frameLimit {
+	return frameLimit(agreed(theirs, optionFrameLimit, math.MaxInt32))
+}
+
+// check refuses a message for which the other side would hang up, each time that it came.
+func (limit frameLimit) check(m *message) error {
+	if size := m.size(); limit > 0 && size > int(limit) {
+		return fmt.Errorf("a message of about %d bytes is over its limit of %d (wireFormat.maxFrameSize)", size, limit)
+	}
+	return nil
+}
+
+func agreeOnFormat(version int32, theirs segment.Properties) format {
+	f := format{version: min(version, newestVersion), tight: agreed(theirs, optionTight, 1) == 1}
+	if agreed(theirs, optionCache, 1) == 1 {
+		f.cacheSize = cmp.Or(int(agreed(theirs, optionCacheSize, cacheSize)), cacheSizeUnset)
+	}
+	return f
 }
 
 func (c *connection) negotiate() error {
@@ -86,17 +118,8 @@ func (c *connection) negotiate() error {
 	if theirs.version < 1 {
 		return fmt.Errorf("there is no OpenWire version %d", theirs.version)
 	}
-	agreed := func(option string, ours int64) int64 {
-		v, _ := options.Get(option)
-		return max(0, min(v.Number, ours))
-	}
-
-	f := format{version: min(theirs.version, newestVersion), tight: agreed(optionTight, 1) == 1}
-	if agreed(optionCache, 1) == 1 {
-		if f.cacheSize = int(agreed(optionCacheSize, cacheSize)); f.cacheSize == 0 {
-			f.cacheSize = cacheSizeUnset
-		}
-	}
+	f := agreeOnFormat(theirs.version, options)
+	c.theirFrameLimit = frameLimitIn(options)
 	c.decoder.format, c.encoder.format, c.encoder.jakarta = f, f, needsJakartaNames(options)
 	if c.bridge == nil {
 		// Another broker takes this for the cluster's id. A client gets the instance's when it logs in.
@@ -108,9 +131,9 @@ func (c *connection) negotiate() error {
 	}
 
 	silence, firstCheck := c.patience()
-	if c.silence = time.Duration(agreed(optionSilence, silence)) * time.Millisecond; c.silence > 0 {
+	if c.silence = time.Duration(agreed(options, optionSilence, silence)) * time.Millisecond; c.silence > 0 {
 		if !c.Connector.Unwatched { // the client watches all the same
-			c.checksBegin = time.Now().Add(time.Duration(agreed(optionFirstCheck, firstCheck)) * time.Millisecond)
+			c.checksBegin = time.Now().Add(time.Duration(agreed(options, optionFirstCheck, firstCheck)) * time.Millisecond)
 		}
 		beat := coder{format: f}
 		beat.encode(&keepAliveInfo{})

@@ -52,6 +52,9 @@ func replyTo(h header) session.Reply {
 
 // command returns what tells the client of an outcome, or nil if there is nothing to say.
 func (r *reply) command(answer []byte, err error) object {
+	if r.kind == codeErrandAnswer && err == nil {
+		return &errandAnswer{to: r.id, text: answer}
+	}
 	var prepared []string
 	if err == nil && len(answer) > 0 {
 		err = json.Unmarshal(answer, &prepared)

@@ -37,9 +37,10 @@ type connection struct {
 
 	encoder coder // belongs to whoever is writing
 
-	silence     time.Duration // that ends the connection; 0 for none
-	checksBegin time.Time
-	loginBytes  int // how many more may come before a login
+	theirFrameLimit frameLimit
+	silence         time.Duration // that ends the connection; 0 for none
+	checksBegin     time.Time
+	loginBytes      int // how many more may come before a login
 
 	client *client // nil before a login, and between two
 	former *client
@@ -200,7 +201,10 @@ func (c *connection) handle(frame []byte) error {
 	case *removeInfo:
 		c.remove(cmd)
 	default:
-		if c.client != nil {
+		if e, isErrand := cmd.(*errand); isErrand && c.client != nil {
+			c.runErrand(e)
+			return nil
+		} else if c.client != nil {
 			return c.client.handle(cmd, len(frame))
 		}
 		c.respond(&reply{header: cmd.head(), err: link.Errorf(link.Invalid, "the connection has not logged in")})

@@ -12,7 +12,7 @@ import (
 	"github.com/weirmq/weirmq/segment"
 )
 
-// Bring is Send for a message from another broker, on a session that has logged in with a Peer.
+// Bring is Send for a message from another broker, which needs format 2.
 // The message keeps its times and its path stamp.
 func (s *Session) Bring(m *segment.Message, crossing *link.Crossing, producer uint64, reply Reply) {
 	s.send(&link.Send{Producer: producer, Message: m, Crossing: crossing}, reply)
@@ -29,14 +29,18 @@ func (s *Session) acceptCrossing(m *segment.Message, crossing *link.Crossing) tr
 	}
 	m.Properties = m.Properties.Without("JMSXUserID").WithStamps(segment.Stamps{Arrived: time.Now().UnixMilli(), Path: given.Path})
 	// Any user can claim to be a broker, so only an administrator's word on the sender counts.
-	access := operate.Access{Config: settings, Identity: auth.Identity{User: s.connect.User, Groups: s.connect.Groups}}
-	if m.UserID != "" && !access.Everywhere(auth.Admin) {
+	if m.UserID != "" && !s.Access().Everywhere(auth.Admin) {
 		m.UserID = ""
 	}
 	if m.UserID == "" && settings.PopulateUserID && crossing.Place == nil {
 		m.UserID = s.connect.User
 	}
 	return s.trace(m)
+}
+
+// Access returns what the session's user may do now. It is valid after Connect.
+func (s *Session) Access() operate.Access {
+	return operate.Access{Config: s.hub.options.Config(), Identity: auth.Identity{User: s.connect.User, Groups: s.connect.Groups}}
 }
 
 // WhileLinked returns a context that also ends when the link to the owner next changes. With
