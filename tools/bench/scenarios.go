@@ -137,5 +137,6 @@ func scenarios() []scenario {
 		{name: "jms-s3", about: "The JMS loads" + slowStore, headline: deliveryRate, noRatios: true,
 			sides: []side{{"async", distant, jms("ASYNC", 4, 4)}, {"transacted", distant, jms("TRANSACTED", 8, 8)}, {"synchronous", distant, jms("SYNC", 1, 1)},
 				{"forwarding", distant, jms("FORWARD", 1, 1)}}},
+		migrationScenario(distant),
 	}, standbyScenarios(distant)...)
 }
