@@ -37,7 +37,7 @@ type peer struct {
 	verdict func(link.Command) (refusal *link.Error, held bool)
 }
 
-const frameLimit = 8 << 20
+const maxFrameSize = 8 << 20
 
 // withPeer runs a test on a connection that has not yet heard from its client.
 func withPeer(t *testing.T, users *auth.Users, test func(*peer)) {
@@ -57,7 +57,7 @@ func withSettings(t *testing.T, settings *config.Config, connector config.Connec
 		go func() {
 			defer close(p.served)
 			Protocol.Serve(t.Context(), server, wire.Options{
-				Hub: p.hub, Logger: slog.New(slog.NewTextHandler(&p.log, nil)), MaxFrameSize: frameLimit, Budget: wire.NewBudget(frameLimit),
+				Hub: p.hub, Logger: slog.New(slog.NewTextHandler(&p.log, nil)), MaxFrameSize: maxFrameSize, Budget: wire.NewBudget(maxFrameSize),
 				Connector: connector,
 			})
 		}()
