@@ -9,6 +9,9 @@ import (
 )
 
 const (
+	// window is a drain's prefetch. Up to twice as many messages are at both
+	// brokers, which must be well within what WeirMQ remembers of those that it has got.
+	window = 5000
 	// quiet is how long a drain with nothing to do waits before it asks whether that was all.
 	quiet = 20 * time.Millisecond
 	// chase is how long a drain goes on while it gets only messages that are newer than itself.
@@ -20,7 +23,7 @@ const (
 type drain struct {
 	*Migration
 	item     *item
-	from, to *openwire.Remote
+	from     *openwire.Remote
 	place    link.Place
 	consumer *openwire.Consumer
 
@@ -48,11 +51,11 @@ func (d *drain) run(s openwire.Source) error {
 	defer timer.Stop()
 	for opened != 0 || d.isBusy() || !d.ended {
 		var silence <-chan time.Time
-		if len(d.to.Events()) == 0 {
+		if len(d.weirMQ.Events()) == 0 {
 			d.acknowledge()
 		}
-		if len(d.from.Events())+len(d.to.Events()) == 0 {
-			d.to.Flush()
+		if len(d.from.Events())+len(d.weirMQ.Events()) == 0 {
+			d.weirMQ.Flush()
 			d.from.Flush()
 			wait := openwire.Patience
 			if opened == 0 && !d.isBusy() && !d.asking {
@@ -69,9 +72,9 @@ func (d *drain) run(s openwire.Source) error {
 				opened = 0
 			}
 			d.hearSource(e)
-		case e, open := <-d.to.Events():
+		case e, open := <-d.weirMQ.Events():
 			if !open {
-				return d.atWeirMQ(d.to.Err())
+				return d.atWeirMQ(d.weirMQ.Err())
 			}
 			d.hearTarget(e)
 		case <-silence:
@@ -135,7 +138,7 @@ func (d *drain) forward(p *openwire.Parcel) {
 		d.stop()
 	}
 	receipt := p.Receipt()
-	q, err := d.to.Place(p, d.place)
+	q, err := d.weirMQ.Place(p, d.place)
 	if err != nil {
 		d.refused(err)
 		return

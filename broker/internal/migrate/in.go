@@ -7,17 +7,11 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/segment"
 )
-
-// workers drain so many holders at once. Each has at most twice its window unacknowledged,
-// and all of that together must be within what WeirMQ remembers of the messages that it has got.
-const workers, window = 2, 4000
 
 // moveIn goes in an order in which nothing arrives where it has been already: jobs fire into
 // queues and topics, and what has expired in those goes to the dead letters as they are read.
@@ -92,58 +86,14 @@ func (it *item) noteRefusal(product string, refusal error) {
 	}
 }
 
-// drainAll gives each client id's subscriptions to one worker, since only one connection can have that id.
-func (m *Migration) drainAll(ctx context.Context, items []*item) error {
-	tasks := make(chan []*item, len(items))
-	for len(items) > 0 {
-		n := 1
-		for n < len(items) && items[0].ClientID != "" && items[n].ClientID == items[0].ClientID {
-			n++
-		}
-		tasks <- items[:n]
-		items = items[n:]
-	}
-	close(tasks)
-	group, ctx := errgroup.WithContext(ctx)
-	for range min(workers, len(tasks)) {
-		group.Go(func() error { return m.work(ctx, tasks) })
-	}
-	return group.Wait()
-}
-
-func (m *Migration) work(ctx context.Context, tasks <-chan []*item) error {
-	to, err := m.connect(ctx, m.WeirMQ, "")
-	if err != nil {
-		return m.atWeirMQ(err)
-	}
-	defer to.Close()
-	if err := begin(to); err != nil {
-		return m.atWeirMQ(err)
-	}
-	for items := range tasks {
-		if err := m.drainClient(ctx, items, to); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (m *Migration) drainClient(ctx context.Context, items []*item, to *openwire.Remote) error {
-	from, err := m.connect(ctx, m.ActiveMQ, items[0].ClientID)
-	if openwire.IsClientIDInUse(err) {
-		for _, it := range items {
-			it.Stays = clientConnected
-		}
-		return nil
-	} else if err != nil {
-		return m.atActiveMQ(err)
-	}
-	defer from.Close()
+// drainAll takes one holder at a time. So what is at both brokers after a kill is what WeirMQ
+// has got last and, in the next run, gets first: no other holder's messages make it forget those.
+func (m *Migration) drainAll(ctx context.Context, items []*item) (err error) {
 	for _, it := range items {
 		if it.Kind == Queue {
-			err = m.moveQueue(it, from, to)
+			err = m.moveQueue(it)
 		} else {
-			err = m.moveSubscription(it, from, to)
+			err = m.moveSubscription(ctx, it)
 		}
 		if err != nil {
 			return err
@@ -152,15 +102,15 @@ func (m *Migration) drainClient(ctx context.Context, items []*item, to *openwire
 	return nil
 }
 
-func (m *Migration) moveQueue(it *item, from, to *openwire.Remote) (err error) {
-	s := it.source
+func (m *Migration) moveQueue(it *item) (err error) {
+	s, from := it.source, m.activeMQ
 	if it.Found == (Count{}) { // and most likely it still is
 		if it.Left, err = countQueue(from, s.Destination); err != nil || it.Left == (Count{}) {
 			return m.atActiveMQ(err)
 		}
 	}
-	s.For = to.BrokerID
-	if err := (&drain{Migration: m, item: it, from: from, to: to}).run(s); err != nil {
+	s.For = m.weirMQ.BrokerID
+	if err := (&drain{Migration: m, item: it, from: from}).run(s); err != nil {
 		return err
 	}
 	if it.Left, err = countQueue(from, s.Destination); it.Left != (Count{}) {
@@ -170,8 +120,16 @@ func (m *Migration) moveQueue(it *item, from, to *openwire.Remote) (err error) {
 }
 
 // moveSubscription ends by deleting it at ActiveMQ, where it would go on collecting messages and drawing them over bridges.
-func (m *Migration) moveSubscription(it *item, from, to *openwire.Remote) (err error) {
-	d := &drain{Migration: m, item: it, from: from, to: to, place: link.Place{ClientID: it.ClientID, Subscription: it.Name}}
+func (m *Migration) moveSubscription(ctx context.Context, it *item) error {
+	from, err := m.connect(ctx, m.ActiveMQ, it.ClientID)
+	if openwire.IsClientIDInUse(err) {
+		it.Stays = clientConnected
+		return nil
+	} else if err != nil {
+		return m.atActiveMQ(err)
+	}
+	defer from.Close()
+	d := &drain{Migration: m, item: it, from: from, place: link.Place{ClientID: it.ClientID, Subscription: it.Name}}
 	if err := d.run(it.source); err != nil {
 		return err
 	}
