@@ -113,6 +113,20 @@ func (adv *advisor) consumer(c *consumer, gone bool) {
 	}
 }
 
+// consumersReplaced tells how an instance's consumers on a new link differ from those that were known. Bridges depend on it.
+func (adv *advisor) consumersReplaced(before, after map[uint64]*consumer) {
+	for _, c := range inOrder(before) {
+		if after[c.Consumer] == nil {
+			adv.consumer(c, true)
+		}
+	}
+	for _, c := range inOrder(after) {
+		if before[c.Consumer] == nil {
+			adv.consumer(c, false)
+		}
+	}
+}
+
 func (adv *advisor) consumerAdvisory(c *consumer, part segment.Destination, gone bool) advisory {
 	count := 0
 	if d := adv.directory.byName[part]; d != nil {

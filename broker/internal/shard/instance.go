@@ -1,6 +1,8 @@
 package shard
 
 import (
+	"maps"
+
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
@@ -58,4 +60,10 @@ func (r *roster) takeEvents(epoch uint64) (all map[string]link.Events) {
 		}
 	}
 	return all
+}
+
+func (in *instance) liveConsumers() map[uint64]*consumer {
+	live := maps.Clone(in.consumers)
+	maps.DeleteFunc(live, func(_ uint64, c *consumer) bool { return c.stopped })
+	return live
 }

@@ -11,6 +11,7 @@ import (
 // instances follows the links of the cluster's instances.
 type instances struct {
 	*turn
+	advisor     *advisor
 	cleanUp     *cleanUp
 	connections *connections
 	flow        *flowControl
@@ -139,6 +140,7 @@ func (is *instances) resume(name string, batch link.Commands) {
 	in.overdue = in.overdue || !in.books.IsPresent() && name != is.options.Instance
 	is.ledger.SetPresent(in.books, name != is.options.Instance)
 
+	known := in.liveConsumers()
 	for _, conn := range inOrder(in.connections) {
 		is.connections.suspend(conn)
 	}
@@ -146,6 +148,7 @@ func (is *instances) resume(name string, batch link.Commands) {
 	for _, r := range batch.Resume.Connections {
 		is.connections.resume(in, r)
 	}
+	is.advisor.consumersReplaced(known, in.liveConsumers())
 	if !is.gathering {
 		is.cleanUp.dropOrphansLater()
 	}

@@ -138,3 +138,23 @@ func TestTheNextOwnerKnowsWhichBranchesWereRejoined(t *testing.T) {
 		c.do(func(r session.Reply) { c.CheckReplayed("whole", r) })
 	})
 }
+
+func TestConsumersThatANewLinkBringsOrLacksAreAdvised(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		listener := w.connect().subscribe(advisories + "Consumer.Queue.q")
+		relink := func(consumers ...link.ResumedConsumer) (counts []string) {
+			w.shard.Handle("late", link.Commands{Resume: &link.Resume{Connections: []link.ResumedConnection{
+				{Connect: &link.Connect{Header: link.Header{Conn: 1}}, Consumers: consumers}}}})
+			w.run(aWhile)
+			for _, o := range listener.take() {
+				counts = append(counts, property(o, "consumerCount"))
+			}
+			return counts
+		}
+		c := link.ResumedConsumer{Subscribe: &link.Subscribe{Consumer: 1, ID: "c", Destination: named("q")}}
+		w.equal("of an instance that the owner did not wait for", relink(c), "[1]")
+		w.equal("when nothing has changed", relink(c), "[]")
+		c.Stopped = true
+		w.equal("of one that closed while the link was down", relink(c), "[0]")
+	})
+}

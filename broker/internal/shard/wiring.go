@@ -104,8 +104,8 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
 		consumers: consumers, destinations: destinations, devices: devices, flow: flow, ledger: ledger, notes: notes, operator: operator, settler: settler,
 		roster: roster, subscriptions: subscriptions}
-	instances := &instances{turn: t, cleanUp: cleanUp, connections: connections, flow: flow, histories: histories, interpreter: interpreter,
-		ledger: ledger, roster: roster, schedule: schedule}
+	instances := &instances{turn: t, advisor: advisor, cleanUp: cleanUp, connections: connections, flow: flow, histories: histories,
+		interpreter: interpreter, ledger: ledger, roster: roster, schedule: schedule}
 	handOver := &handOver{turn: t, histories: histories, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
 		pager: pager, roster: roster, shedder: shedder}
 	restorer := &restorer{turn: t, branches: branches, destinations: destinations, directory: directory, histories: histories,
