@@ -36,6 +36,8 @@ func (t Terms) Forwards() bool { return t.Dialled || t.Settings.Duplex }
 // Receives reports whether messages come from the other broker.
 func (t Terms) Receives() bool { return !t.Dialled || t.Settings.Duplex }
 
+func (t Terms) isWeirMQ() bool { return strings.HasPrefix(t.PeerID, IDPrefix) }
+
 func (t Terms) direction() string {
 	switch {
 	case t.Settings.Duplex:
@@ -49,11 +51,12 @@ func (t Terms) direction() string {
 // Bridge is an open connection to another broker. Its methods are safe for concurrent use, and only Receive waits.
 type Bridge struct {
 	Terms
-	network *Network
-	session *session.Session
-	log     *slog.Logger
-	counts  counts
-	since   time.Time
+	network  *Network
+	session  *session.Session
+	log      *slog.Logger
+	counts   counts
+	since    time.Time
+	admitted sync.Once
 
 	mu        sync.Mutex
 	forwarder *forwarder // nil unless it forwards
@@ -85,9 +88,19 @@ func (n *Network) Open(ctx context.Context, t Terms, s *session.Session, clientI
 		b.forwarder = newForwarder(b, clientID)
 		b.mu.Unlock()
 	}
-	n.change(func() { n.open[b] = true })
-	b.log.Info("a bridge is open", "address", t.Address, "direction", t.direction())
+	// In duplex, ActiveMQ does not answer a login. It hangs up on a wrong one.
+	if !t.Dialled || t.Settings.Duplex && !t.isWeirMQ() {
+		b.Admitted()
+	}
 	return b, nil
+}
+
+// Admitted takes the other broker's word that the bridge has logged in there. Only from then on do operators see it as open.
+func (b *Bridge) Admitted() {
+	b.admitted.Do(func() {
+		b.network.change(func() { b.network.open[b] = true })
+		b.log.Info("a bridge is open", "address", b.Address, "direction", b.direction())
+	})
 }
 
 // Close gives back what the other broker has not confirmed.

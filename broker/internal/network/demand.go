@@ -103,7 +103,7 @@ func (f *forwarder) hear(news link.Advisory) {
 		f.remove(demandID{id: news.Remove.ID})
 	case news.Unsubscribed != nil:
 		f.remove(demandID{clientID: news.Unsubscribed.ClientID, durable: news.Unsubscribed.Name})
-		if strings.HasPrefix(f.PeerID, IDPrefix) { // which has told of all its subscriptions before any other news
+		if f.isWeirMQ() { // which has told of all its subscriptions before any other news
 			f.forgetLeftOvers()
 		}
 	case news.Destination != nil && news.Destination.Destination.Kind.IsTemporary() && f.Settings.Temporary && f.mayCross(news.Destination.Path):
@@ -226,6 +226,9 @@ func (f *forwarder) serve(d *demand, from segment.Destination) {
 		return
 	}
 	key := outletKey{from: from, durable: d.Durable != "" && from.Kind == segment.Topic}
+	if !key.durable { // a durable subscription has one name
+		key.via = link.PathText(d.Path...)
+	}
 	if !f.Settings.Conduit && from.Kind.IsQueue() {
 		key.selector, key.consumer = d.Selector, cmp.Or(d.ID, "static")
 	} else if !f.Settings.Conduit && !key.durable {

@@ -113,7 +113,7 @@ func TestABridgeHasTheRightsOfItsUser(t *testing.T) {
 	b := plain(t, "b", guarded)
 	a := plain(t, "a", guarded, connector(b, `userName="bridge" password="b" remoteUserName="bridge" remotePassword="wrong"`))
 	a.login, b.login = "root:r@", "root:r@"
-	a.await("/api/v1/bridges", `"open":false`, "logging the bridge in at the other broker", "password is invalid")
+	a.await("/api/v1/bridges", `"open":false`, "the other broker says", "password is invalid")
 
 	a.reload(guarded + connector(b, `userName="bridge" password="b"`))
 	a.connect().send("/queue/secret", "unread").send("/queue/readable", "unwritten").send("/queue/open.q", "crosses")

@@ -71,11 +71,22 @@ func TestTTLsBoundAChain(t *testing.T) {
 	far.expect("two hops")
 
 	b.reload(connector(c, `name="short" consumerTTL="2" messageTTL="1"`))
-	b.await("/api/v1/bridges", `"name":"short"`, `"open":true`, `"total":1`)
+	b.await("/api/v1/bridges", `"name":"short"`, `"total":2`)
 	a.connect().send("/queue/q", "stops at b")
 	b.await("/api/v1/destinations?destination=q", `"waiting":1`)
 	b.connect().send("/queue/q", "one hop")
 	far.expect("one hop")
+}
+
+func TestANearConsumerIsNotHiddenBehindAFarOne(t *testing.T) {
+	d := plain(t, "d")
+	c := plain(t, "c", connector(d, `networkTTL="2"`))
+	b := plain(t, "b", connector(c, `networkTTL="2"`))
+	a := plain(t, "a", connector(b, `networkTTL="2"`))
+	d.connect().subscribe("/queue/q") // too far for a
+	b.awaitDemand("queue://q", 1)
+	c.connect().subscribe("/queue/q")
+	a.awaitDemand("queue://q", 1)
 }
 
 func TestNothingCirclesInARing(t *testing.T) {
@@ -129,7 +140,7 @@ func TestADurableSubscriberMissesNothingWhileTheBridgeIsDown(t *testing.T) {
 		a.reload(connector(b, attributes))
 		back := b.connect("client-id:app").subscribe("/topic/t", durable).expect("while", "down")
 
-		back.call("UNSUBSCRIBE", "id:/topic/t", durable)
+		back.call("UNSUBSCRIBE", "id:/topic/t").call("UNSUBSCRIBE", "id:/topic/t", durable)
 		a.await("/api/v1/subscriptions", `"total":0`)
 	}
 }

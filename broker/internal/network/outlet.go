@@ -26,6 +26,7 @@ type outletKey struct {
 	from     segment.Destination
 	selector string
 	consumer string // without conduit subscriptions, each consumer of a queue has an outlet of its own
+	via      string // the way that the news has come, which decides how far that of the outlet goes
 	durable  bool
 	back     bool // it takes the messages that came from the other broker, while nobody here does
 }

@@ -215,6 +215,7 @@ func (b *bridge) answered(r *response) error {
 		return fmt.Errorf("logging the bridge in at the other broker: %w", refusal)
 	}
 	b.heard = true
+	b.Admitted()
 	b.Confirm(r.to, refusal)
 	return nil
 }
