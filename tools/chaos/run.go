@@ -32,6 +32,7 @@ type runCommand struct {
 	Memory  string        `default:"64MiB" help:"Each instance's --memory."`
 	Clients []string      `default:"${casts}" enum:"${casts}" help:"Whose clients take part: ${enum}. jms needs a JDK and Debian's activemq."`
 	History bool          `help:"Keep a history, and audit its Parquet files too."`
+	Bridge  bool          `help:"Also send both ways over a bridge to an ActiveMQ, which needs Debian's activemq."`
 }
 
 func (r *runCommand) Validate() error {
@@ -50,15 +51,24 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 	if r.History {
 		flags = append(flags, "--history", "7d")
 	}
+	options := loadOptions{name: "chaos", dir: l.dir, rate: rate, patience: clientPatience}
+	for _, name := range r.Clients {
+		options.casts = append(options.casts, casts[name])
+	}
+	if r.Bridge {
+		far, bridged, err := l.startFarBroker(ctx)
+		if err != nil {
+			return err
+		}
+		defer far.Kill()
+		flags, options.casts = append(flags, bridged...), append(options.casts, far.cast)
+	}
 	c, err := l.startCluster(ctx, 3, r.Seed, flags...)
 	defer c.close()
 	if err != nil {
 		return err
 	}
-	options := loadOptions{name: "chaos", dir: l.dir, instances: c, rate: rate, patience: clientPatience}
-	for _, name := range r.Clients {
-		options.casts = append(options.casts, casts[name])
-	}
+	options.instances = c
 	traffic, err := startLoad(ctx, options)
 	defer traffic.stop()
 	if err != nil {
