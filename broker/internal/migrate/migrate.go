@@ -8,11 +8,13 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
+	"github.com/weirmq/weirmq/selector"
 )
 
 // Options describes a migration.
@@ -83,7 +85,8 @@ func queueItem(d segment.Destination) *item {
 }
 
 func subscriptionItem(s openwire.Source) *item {
-	return &item{Item: Item{Kind: Subscription, Destination: s.Destination.String(), ClientID: s.ClientID, Name: s.Durable, Selector: s.Selector}, source: s}
+	return &item{Item: Item{Kind: Subscription, Destination: s.Destination.String(), ClientID: s.ClientID, Name: s.Durable,
+		Selector: strings.TrimPrefix(s.Selector, selector.ConvertStrings)}, source: s}
 }
 
 func (it *item) String() string {
