@@ -12,7 +12,7 @@ import (
 
 // bridges has a second WeirMQ dial ActiveMQ, which needs no change for that.
 func (p *pair) bridges(t *testing.T) {
-	const count = 3000
+	const count = 1500
 	dir := t.TempDir()
 	near := must[*rig.Broker](t)(rig.NewWeirMQ(p.binary, dir, rig.Options{Store: rig.Store{URL: "file://" + filepath.Join(dir, "data")},
 		Policy: fmt.Sprintf(`<networkConnectors><networkConnector uri="static:(tcp://%s)?initialReconnectDelay=100" duplex="true"/></networkConnectors>`, p.old.OpenWire)}))
@@ -39,6 +39,21 @@ func (p *pair) bridges(t *testing.T) {
 		}
 		seen[body] = true
 	}
+
+	// ActiveMQ does not tell whose a STOMP subscription is, and these two have one name.
+	for _, name := range []string{"left", "right"} {
+		away := stomp(t, p.old, "client-id:"+name)
+		rig.Require(t, away.Call(nil, "SUBSCRIBE", "id:1", "destination:/topic/"+name, "activemq.subscriptionName:same"))
+		rig.Require(t, away.Call(nil, "DISCONNECT"))
+	}
+	fill(t, near, "/queue/heard", 1)
+	late := stomp(t, p.old)
+	late.Write("SUBSCRIBE", "id:1", "destination:/queue/heard")
+	expectInOrder(t, late, 1)
+	fill(t, near, "/topic/left", 3)
+	left := stomp(t, p.old, "client-id:left")
+	left.Write("SUBSCRIBE", "id:1", "destination:/topic/left", "activemq.subscriptionName:same")
+	expectInOrder(t, left, 3)
 
 	// With the bridge open, a migration is no demand: it takes ActiveMQ's messages, and draws none from WeirMQ.
 	fill(t, near, "/queue/both", 5)

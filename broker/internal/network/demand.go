@@ -83,10 +83,13 @@ const bridgePrefix = "NC-DS_"
 func IsBridgesSubscription(durable string) bool { return strings.HasPrefix(durable, bridgePrefix) }
 
 func idOf(c *link.ConsumerAdvisory) demandID {
-	if c.Durable != "" && !c.Destination.Kind.IsQueue() {
-		return demandID{clientID: c.ClientID, durable: c.Durable}
+	switch {
+	case c.Durable == "" || c.Destination.Kind.IsQueue():
+		return demandID{id: c.ID}
+	case c.ClientID == "": // ActiveMQ does not name a STOMP client, and many can use one name
+		return demandID{id: c.Destination.String(), durable: c.Durable}
 	}
-	return demandID{id: c.ID}
+	return demandID{clientID: c.ClientID, durable: c.Durable}
 }
 
 // mayCross reports whether news that has come through some brokers is to be heeded.

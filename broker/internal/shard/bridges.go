@@ -31,8 +31,10 @@ func (adv *advisor) subscribed(h *holder) {
 	if !adv.config.Advisories {
 		return
 	}
+	// A bridge hears of its own only in a replay, and so knows which are left of an earlier time.
+	unconcerned := func(l *holder) bool { return !l.isBridged() || l.consumer().conn.ClientID == h.ClientID }
 	for _, topic := range topicsAbout(h) {
-		if bridges := slices.DeleteFunc(adv.directory.topicPatterns.Find(topic), func(l *holder) bool { return !l.isBridged() }); len(bridges) > 0 {
+		if bridges := slices.DeleteFunc(adv.directory.topicPatterns.Find(topic), unconcerned); len(bridges) > 0 {
 			adv.tell(bridges, topic, subscriptionAdvisory(h))
 		}
 	}
