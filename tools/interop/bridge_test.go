@@ -14,7 +14,7 @@ import (
 func (p *pair) bridges(t *testing.T) {
 	const count = 1500
 	dir := t.TempDir()
-	near := must[*rig.Broker](t)(rig.NewWeirMQ(p.binary, dir, rig.Options{Store: rig.Store{URL: "file://" + filepath.Join(dir, "data")},
+	near := required[*rig.Broker](t)(rig.NewWeirMQ(p.binary, dir, rig.Options{Store: rig.Store{URL: "file://" + filepath.Join(dir, "data")},
 		Policy: fmt.Sprintf(`<networkConnectors><networkConnector uri="static:(tcp://%s)?initialReconnectDelay=100" duplex="true"/></networkConnectors>`, p.old.OpenWire)}))
 	keep(t, near)
 
@@ -33,7 +33,7 @@ func (p *pair) bridges(t *testing.T) {
 	second, seen := stomp(t, near), map[string]bool{}
 	second.Write("SUBSCRIBE", "id:1", "destination:/queue/inward")
 	for len(seen) < count {
-		body := string(bytes.TrimSpace(must[*stompclient.Frame](t)(second.Read()).Body))
+		body := string(bytes.TrimSpace(required[*stompclient.Frame](t)(second.Read()).Body))
 		if seen[body] {
 			t.Fatalf("message %s came twice", body)
 		}
@@ -66,7 +66,7 @@ func (p *pair) bridges(t *testing.T) {
 func expectInOrder(t *testing.T, c *stompclient.Conn, count int) {
 	t.Helper()
 	for i := range count {
-		if got := bytes.TrimSpace(must[*stompclient.Frame](t)(c.Read()).Body); string(got) != fmt.Sprint(i) {
+		if got := bytes.TrimSpace(required[*stompclient.Frame](t)(c.Read()).Body); string(got) != fmt.Sprint(i) {
 			t.Fatalf("got message %s, want %d", got, i)
 		}
 	}

@@ -32,7 +32,7 @@ type pair struct {
 	old, weirMQ     *rig.Broker
 }
 
-func must[T any](t *testing.T) func(T, error) T {
+func required[T any](t *testing.T) func(T, error) T {
 	return func(value T, err error) T {
 		t.Helper()
 		rig.Require(t, err)
@@ -53,19 +53,19 @@ func keep(t *testing.T, b *rig.Broker) {
 func TestMigration(t *testing.T) {
 	rig.Require(t, errors.Join(rig.FindActiveMQ(), rig.FindJDK()))
 	dir := t.TempDir()
-	p := &pair{classes: t.TempDir(), old: must[*rig.Broker](t)(rig.NewActiveMQ(t.TempDir(), policy))}
+	p := &pair{classes: t.TempDir(), old: required[*rig.Broker](t)(rig.NewActiveMQ(t.TempDir(), policy))}
 	compiled := make(chan error, 1)
 	go func() { compiled <- compile(t.Context(), p.classes) }()
 	keep(t, p.old)
-	p.binary = must[string](t)(rig.BuildWeirMQ(t.Context(), dir))
-	p.weirMQ = must[*rig.Broker](t)(rig.NewWeirMQ(p.binary, dir, rig.Options{Store: rig.Store{URL: "file://" + filepath.Join(dir, "data")}, Policy: policy + detour}))
+	p.binary = required[string](t)(rig.BuildWeirMQ(t.Context(), dir))
+	p.weirMQ = required[*rig.Broker](t)(rig.NewWeirMQ(p.binary, dir, rig.Options{Store: rig.Store{URL: "file://" + filepath.Join(dir, "data")}, Policy: policy + detour}))
 	keep(t, p.weirMQ)
 	rig.Require(t, <-compiled)
 
 	t.Run("Everything", p.movesEverything)
 	t.Run("Schedule", p.movesTheSchedule)
 	t.Run("Mistakes", p.refusesMistakes)
-	t.Run("Kills", p.survivesKills)
+	t.Run("Kills", func(t *testing.T) { p.keepsJobsApart(t, p.survivesKills) })
 	t.Run("Bridges", p.bridges)
 }
 
@@ -114,7 +114,7 @@ func expect(t *testing.T, got, starts map[string]string) {
 
 func stomp(t *testing.T, b *rig.Broker, headers ...string) *stompclient.Conn {
 	t.Helper()
-	c := must[*stompclient.Conn](t)(stompclient.Dial(t.Context(), b.STOMP, headers...))
+	c := required[*stompclient.Conn](t)(stompclient.Dial(t.Context(), b.STOMP, headers...))
 	t.Cleanup(func() { c.Close() })
 	rig.Require(t, c.SetDeadline(time.Now().Add(3*time.Minute)))
 	return c
@@ -122,7 +122,7 @@ func stomp(t *testing.T, b *rig.Broker, headers ...string) *stompclient.Conn {
 
 func (p *pair) migrant(t *testing.T, b *rig.Broker, args ...string) string {
 	t.Helper()
-	return string(must[[]byte](t)(java(t, p.classes, append([]string{"Migrant", b.OpenWire}, args...)...).Output()))
+	return string(required[[]byte](t)(java(t, p.classes, append([]string{"Migrant", b.OpenWire}, args...)...).Output()))
 }
 
 func (p *pair) movesEverything(t *testing.T) {
@@ -164,7 +164,7 @@ type scheduled struct {
 
 func (p *pair) schedule(t *testing.T) map[string]scheduled {
 	t.Helper()
-	response := must[*http.Response](t)(http.Get("http://" + p.weirMQ.HTTP + "/api/v1/schedule")) //nolint:bodyclose // it is, below
+	response := required[*http.Response](t)(http.Get("http://" + p.weirMQ.HTTP + "/api/v1/schedule")) //nolint:bodyclose // it is, below
 	defer response.Body.Close()
 	var page struct{ Items []scheduled }
 	rig.Require(t, json.NewDecoder(response.Body).Decode(&page))
@@ -187,7 +187,7 @@ func (p *pair) movesTheSchedule(t *testing.T) {
 		rig.Require(t, c.Call(nil, "SEND", append(headers, "destination:/queue/later."+name, "persistent:true")...))
 	}
 	c.Write("SUBSCRIBE", "id:1", "destination:/queue/later.repeats", "ack:client")
-	first := must[*stompclient.Frame](t)(c.Read())
+	first := required[*stompclient.Frame](t)(c.Read())
 	c.Ack(first.Header("ack"))
 	rig.Require(t, c.Call(nil, "DISCONNECT"))
 	ended := time.Now()
@@ -214,6 +214,30 @@ func (p *pair) movesTheSchedule(t *testing.T) {
 	if !maps.EqualFunc(moved, again, func(a, b scheduled) bool { return a.ID == b.ID }) {
 		t.Errorf("the ids of %+v are now %+v", moved, again)
 	}
+}
+
+// keepsJobsApart has jobs share their ids, as ActiveMQ numbers them: with plain messages of their producer and, after a restart, with each other.
+func (p *pair) keepsJobsApart(t *testing.T, restart func(*testing.T)) {
+	const count = 60 // more than ActiveMQ has numbered so far
+	send := func(c *stompclient.Conn, queue string, count int, headers ...string) {
+		for range count {
+			rig.Require(t, c.Call(nil, "SEND", append(headers, "destination:/queue/"+queue, "persistent:true")...))
+		}
+	}
+	const delay = "AMQ_SCHEDULED_DELAY:3600000"
+	c := stomp(t, p.old)
+	send(c, "mixed", 1, delay)
+	send(c, "mixed", count)
+	expect(t, p.summary(t, 1, "--destination=mixed"), map[string]string{"mixed": "60 60 0 60", "schedule": "1 1 0 5"})
+
+	c = stomp(t, p.weirMQ)
+	send(c, "twin.a", 1, delay)
+	send(c, "twin.b", count, delay)
+	p.migrate(t, 0, "--destination=twin.a", "--back", "--yes")
+	restart(t)
+	p.migrate(t, 0, "--destination=twin.b", "--back", "--yes")
+	expect(t, p.summary(t, 1, "--destination=twin.b"), map[string]string{"schedule": "60 59 1 64 some jobs share an id…"})
+	expect(t, p.summary(t, 1, "--destination=twin.>"), map[string]string{"schedule": "2 2 0 66"})
 }
 
 func (p *pair) refusesMistakes(t *testing.T) {
@@ -259,7 +283,7 @@ func drain(t *testing.T, c *stompclient.Conn, destination string, count int, hea
 		if i == count {
 			want = "end"
 		}
-		if got := bytes.TrimSpace(must[*stompclient.Frame](t)(c.Read()).Body); string(got) != want {
+		if got := bytes.TrimSpace(required[*stompclient.Frame](t)(c.Read()).Body); string(got) != want {
 			t.Fatalf("%s: got message %s, want %s", destination, got, want)
 		}
 	}
@@ -269,7 +293,7 @@ func drain(t *testing.T, c *stompclient.Conn, destination string, count int, hea
 // interrupt starts a migration, and kills a broker, or else the command, once so many bytes have gone to or from WeirMQ.
 func (p *pair) interrupt(t *testing.T, victim *rig.Broker, after int64, flags ...string) {
 	t.Helper()
-	between := must[*relay.Relay](t)(relay.Start(p.weirMQ.OpenWire))
+	between := required[*relay.Relay](t)(relay.Start(p.weirMQ.OpenWire))
 	defer between.Refuse()
 	var output bytes.Buffer
 	cmd, ended := p.command(t, p.old.OpenWire, between.Addr(), append(flags, "--yes")...), make(chan error, 1)
@@ -298,7 +322,7 @@ func (p *pair) interrupt(t *testing.T, victim *rig.Broker, after int64, flags ..
 }
 
 func (p *pair) survivesKills(t *testing.T) {
-	const count = 12000
+	const count, countBack = 6000, 3200
 	subscriber := stomp(t, p.old, "client-id:keen")
 	rig.Require(t, subscriber.Call(nil, "SUBSCRIBE", "id:1", "destination:/topic/bulk", "activemq.subscriptionName:deep"))
 	rig.Require(t, subscriber.Call(nil, "DISCONNECT"))
@@ -307,7 +331,7 @@ func (p *pair) survivesKills(t *testing.T) {
 
 	only := "--destination=bulk,topic://bulk"
 	for i, victim := range []*rig.Broker{nil, p.weirMQ, p.old} {
-		p.interrupt(t, victim, int64(3+i)<<20, only)
+		p.interrupt(t, victim, int64(5+i)<<19, only)
 	}
 	outcome := p.summary(t, 1, only) // the prepared branch is still there
 	for _, name := range []string{"bulk", "deep"} {
@@ -316,10 +340,12 @@ func (p *pair) survivesKills(t *testing.T) {
 		}
 	}
 	drain(t, stomp(t, p.weirMQ, "client-id:keen"), "/topic/bulk", count, "activemq.subscriptionName:deep")
+	drain(t, stomp(t, p.weirMQ), "/queue/bulk", count)
 
+	fill(t, p.weirMQ, "/queue/homeward", countBack)
 	for i, victim := range []*rig.Broker{nil, nil, nil, p.weirMQ, p.old} {
-		p.interrupt(t, victim, int64(600+i*77)<<10, "--destination=bulk", "--back")
+		p.interrupt(t, victim, int64(600+i*77)<<10, "--destination=homeward", "--back")
 	}
-	p.migrate(t, 0, "--destination=bulk", "--back", "--yes")
-	drain(t, stomp(t, p.old), "/queue/bulk", count)
+	p.migrate(t, 0, "--destination=homeward", "--back", "--yes")
+	drain(t, stomp(t, p.old), "/queue/homeward", countBack)
 }

@@ -22,6 +22,12 @@ type Place struct {
 	Repeats                int64
 }
 
+// IDOfMovedJob is for a job of an ActiveMQ that does not show its message's id. The job's id
+// alone will not do: it looks like that of another message of the producer, and repeats after a restart.
+func IDOfMovedJob(jobID string, timestamp int64) segment.MessageID {
+	return segment.MessageID{Producer: jobID, Sequence: timestamp}
+}
+
 func (c *coder) crossing(p **Crossing) {
 	crosses, placed := *p != nil, *p != nil && (*p).Place != nil
 	if c.flags(&crosses, &placed); !crosses {

@@ -2,6 +2,8 @@ package migrate
 
 import (
 	"cmp"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
@@ -75,10 +77,10 @@ func (m *Migration) checkJobsBack() error {
 }
 
 // moveScheduleBack needs no XA, in which ActiveMQ would keep a prepared job only in memory: a job
-// there has its message's id, so one that an earlier run has sent is found and not sent again.
+// there has a mark, so one that an earlier run has sent is found and not sent again.
 func (m *Migration) moveScheduleBack(it *item) error {
 	there := map[string]bool{}
-	if err := m.scheduler.browse(always, func(j job) { there[j.id] = true }); err != nil {
+	if err := m.scheduler.browse(always, func(j job) { there[strings.Clone(j.sentBackAs())] = true }); err != nil {
 		return m.atActiveMQ(err)
 	}
 	err := m.eachPageOfJobs(func(jobs []operate.Message, page operate.Request) error {
@@ -115,7 +117,8 @@ func (m *Migration) sendJobs(it *item, jobs []operate.Message, there map[string]
 		if err != nil {
 			return nil, err
 		}
-		if there[message.JMSMessageID()] {
+		mark := fmt.Sprint(message.Timestamp, " ", message.ID.String())
+		if there[mark] {
 			ids = append(ids, message.ID.String())
 			continue
 		}
@@ -123,7 +126,7 @@ func (m *Migration) sendJobs(it *item, jobs []operate.Message, there map[string]
 		if late := now.UnixMilli() - message.Timestamp; message.Expiration > 0 && message.Timestamp > 0 { // or ActiveMQ would hide it
 			message.Timestamp, message.Expiration = message.Timestamp+late, message.Expiration+late
 		}
-		message.Properties = timetableFrom(message.Properties, j, now)
+		message.Properties = timetableFrom(message.Properties, j, now).With(sentBackProperty, segment.StringValue(mark))
 		q, tooLarge := m.activeMQ.Send(openwire.Wrap(message, now), openwire.Transaction{})
 		if it.noteRefusal("ActiveMQ", tooLarge); tooLarge != nil {
 			continue

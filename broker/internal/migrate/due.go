@@ -10,7 +10,7 @@ const (
 	precision = 100
 )
 
-// guess is a job's id, and when its headers say that it is due.
+// guess is a job's key, and when its headers say that it is due.
 type guess struct {
 	id  string
 	due int64

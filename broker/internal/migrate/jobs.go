@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/openwire"
 	"github.com/weirmq/weirmq/segment"
 )
@@ -17,6 +18,8 @@ const (
 	repeatProperty = "AMQ_SCHEDULED_REPEAT"
 	cronProperty   = "AMQ_SCHEDULED_CRON"
 	jobIDProperty  = "scheduledJobId"
+	// sentBackProperty has the first timestamp and the id of a job that has come from WeirMQ.
+	sentBackProperty = "weirmqJob"
 
 	actionProperty = "AMQ_SCHEDULER_ACTION"
 	startProperty  = "ACTION_START_TIME"
@@ -30,14 +33,19 @@ type scheduler struct {
 	remote  *openwire.Remote
 	replyTo segment.Destination
 	replies *openwire.Consumer
+	// keepsIDs, which a probe finds out, says that a job has its message's id. Later releases number the jobs anew.
+	keepsIDs bool
 }
 
 // job is a scheduled message as ActiveMQ shows it: a copy with another id, type and delivery mode, and no due time.
 type job struct {
-	id     string
+	id     string // which another job can have too, since the numbers start again with ActiveMQ
 	copied *segment.Message
 	parcel *openwire.Parcel
 }
+
+// key tells the jobs apart.
+func (j job) key() string { return j.id + " " + strconv.FormatInt(j.copied.Timestamp, 10) }
 
 // openScheduler returns one that lasts as long as the connection.
 func openScheduler(r *openwire.Remote) (*scheduler, error) {
@@ -95,11 +103,15 @@ func (s *scheduler) browse(within span, show func(job)) error {
 	return cmp.Or(err, unreadable)
 }
 
+// probeDelay is centuries, so that a browse from there on shows nothing but probes.
+const probeDelay = 1 << 44
+
 // probe schedules a job of its own, for as long as during takes. Without schedulerSupport that is delivered at once, and probe reports false.
 func (s *scheduler) probe(during func(id string) error) (isOn bool, err error) {
 	isOn = true
 	id := s.remote.NewID()
-	_, err = s.remote.Await(s.send(id, s.replyTo, delayProperty, "600000"), func(e openwire.Event) {
+	id.Sequence += 1 << 40 // which ActiveMQ's own numbers do not reach
+	_, err = s.remote.Await(s.send(id, s.replyTo, delayProperty, strconv.FormatInt(probeDelay, 10)), func(e openwire.Event) {
 		if e.Consumer == s.replies.ID && e.Parcel != nil {
 			isOn = false
 			s.replies.Acknowledge(openwire.Transaction{}, []openwire.Receipt{e.Parcel.Receipt()})
@@ -108,9 +120,24 @@ func (s *scheduler) probe(during func(id string) error) (isOn bool, err error) {
 	if err != nil || !isOn {
 		return false, err
 	}
-	failure := during(id.String())
-	_, err = s.remote.Await(s.remove(id.String()), nil)
-	return true, cmp.Or(failure, err)
+	var own string
+	var probes []string // with those of runs that were killed
+	err = s.browse(span{probeDelay, always.to}, func(j job) {
+		if strings.HasPrefix(j.id, namePrefix) {
+			probes = append(probes, j.id)
+		}
+		if strings.HasPrefix(j.id, id.Producer+":") {
+			own = j.id
+		}
+	})
+	if s.keepsIDs = own == id.String(); err == nil {
+		err = during(own)
+	}
+	for _, probe := range probes {
+		_, failure := s.remote.Await(s.remove(probe), nil)
+		err = cmp.Or(err, failure)
+	}
+	return true, err
 }
 
 // countHidden counts the jobs that have waited for longer than their time to live, which starts only when they fire.
@@ -157,19 +184,28 @@ func (j job) repeatsAt(due int64) int64 {
 	return max(0, repeats-max(0, due-j.firstDue()+period/2)/period)
 }
 
+// sentBackAs returns the mark that WeirMQ has given the job, if any.
+func (j job) sentBackAs() string {
+	mark, _ := j.copied.Properties.Get(sentBackProperty)
+	return mark.Text
+}
+
 // message undoes what the browse has done, as far as that can be.
-func (j job) message() *segment.Message {
+func (s *scheduler) message(j job) *segment.Message {
 	m := *j.copied
 	m.Destination, m.Original, m.Type, m.Persistent = m.Original, segment.Destination{}, "", true
-	m.Properties = m.Properties.Without(jobIDProperty)
-	colon := strings.LastIndexByte(j.id, ':')
-	if sequence, err := strconv.ParseInt(j.id[colon+1:], 10, 64); err == nil && colon > 0 {
-		m.ID = segment.MessageID{Producer: j.id[:colon], Sequence: sequence}
-	} else {
-		m.ID = segment.MessageID{Producer: j.id}
+	m.Properties = m.Properties.Without(jobIDProperty).Without(sentBackProperty)
+	_, id, known := strings.Cut(j.sentBackAs(), " ")
+	if !known {
+		id, known = j.id, s.keepsIDs
 	}
-	if m.ID.String() != j.id {
-		m.Properties = m.Properties.With(segment.OwnIDProperty, segment.StringValue(j.id))
+	m.ID = link.IDOfMovedJob(j.id, m.Timestamp)
+	colon := strings.LastIndexByte(id, ':')
+	if sequence, err := strconv.ParseInt(id[colon+1:], 10, 64); known && err == nil && colon > 0 {
+		m.ID = segment.MessageID{Producer: id[:colon], Sequence: sequence}
+	}
+	if known && m.ID.String() != id {
+		m.Properties = m.Properties.With(segment.OwnIDProperty, segment.StringValue(id))
 	}
 	if strings.HasPrefix(j.id, "ID:") && strings.Count(j.id, ":") == 2 { // the scheduler's own id, for one round of a cron job's repeats
 		m.Properties = m.Properties.Without(cronProperty)

@@ -65,3 +65,26 @@ func TestAMigrationNeedsTheAdminGroup(t *testing.T) {
 	outsider.expect(outsider.place("open.q", ""), "no migration has begun")
 	admin.expect(admin.Run(openwire.Errand{Begin: true}), "")
 }
+
+func TestAJobThatHasMovedAndAlsoFiredIsKeptOnce(t *testing.T) {
+	const producer, jobID, sent = "ID:old:1:1", "ID:old:1:1:9", 1000
+	s := plain(t, "a")
+	m := s.mover("", "")
+	m.expect(m.Run(openwire.Errand{Begin: true}), "")
+	place := func(id segment.MessageID, timestamp int64, where link.Place) {
+		message := &segment.Message{ID: id, Destination: operate.ParseDestination("q"), Timestamp: timestamp, Persistent: true}
+		if where.Due == 0 {
+			message.Properties = message.Properties.With("scheduledJobId", segment.StringValue(jobID))
+		}
+		q, err := m.Place(openwire.Wrap(message, time.Now()), where)
+		check(t, err)
+		m.expect(q, "")
+	}
+	place(link.IDOfMovedJob(jobID, sent), sent, link.Place{Due: time.Now().Add(time.Hour).UnixMilli()})
+	place(segment.MessageID{Producer: producer, Sequence: 1}, sent, link.Place{})
+	place(segment.MessageID{Producer: producer, Sequence: 2}, sent-1, link.Place{})         // another job with that id
+	place(segment.MessageID{Producer: "ID:scheduler:0:0", Sequence: 1}, sent, link.Place{}) // an earlier round of one that repeats
+	if page := s.get("/api/v1/messages?destination=q"); !strings.Contains(page, `"depth":2`) || strings.Contains(page, producer+`:1"`) {
+		t.Errorf("want the last two: %s", page)
+	}
+}

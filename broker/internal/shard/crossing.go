@@ -21,7 +21,7 @@ func (it *intake) attemptCrossing(c call, send *link.Send) *obstacle {
 	}
 	crossing := ledger.Crossing{ID: m.ID, Way: strings.Join(way, "\x00")}
 	mayRepeat := m.Persistent || m.Destination.Kind == segment.Queue || place != nil
-	if mayRepeat && it.ledger.HasCrossed(crossing) {
+	if mayRepeat && (it.ledger.HasCrossed(crossing) || it.hasCrossedAsJob(m, crossing.Way)) {
 		if m.Trace.Sampled() {
 			it.traceDrop(m, "the other broker has sent it before")
 		}
@@ -41,6 +41,14 @@ func (it *intake) attemptCrossing(c call, send *link.Send) *obstacle {
 	}
 	it.calls.finish(c, nil)
 	return nil
+}
+
+// hasCrossedAsJob recognises a job that a migration has brought, and that has then fired at ActiveMQ too.
+// Only a job that fires once keeps its producer there.
+func (it *intake) hasCrossedAsJob(m *segment.Message, way string) bool {
+	job, fired := m.Properties.Get(jobIDProperty)
+	return fired && strings.HasPrefix(job.Text, m.ID.Producer+":") &&
+		it.ledger.HasCrossed(ledger.Crossing{ID: link.IDOfMovedJob(job.Text, m.Timestamp), Way: way})
 }
 
 func (it *intake) planCrossing(conn *connection, m *segment.Message, crossing *link.Crossing) *link.Error {
