@@ -33,7 +33,7 @@ func TestConformance(t *testing.T) {
 				t.Setenv("AWS_SECRET_ACCESS_KEY", "not-the-secret")
 				_, err := Open(t.Context(), bucketURL(scheme, host, testBucket))
 				wantError(t, err, ErrDenied)
-				wantMessage(t, err, "check AWS_ACCESS_KEY_ID")
+				wantMessage(t, err, "check AWS_SECRET_ACCESS_KEY")
 			})
 		}
 		t.Run("new bucket and no region", func(t *testing.T) {

@@ -141,7 +141,9 @@ func TestTrafficPausesBrieflyWhenTheOwnerGoes(t *testing.T) {
 					} else {
 						hosts = w.start("a", "b", "c")
 					}
+					w.mu.Lock()
 					w.latency = 10 * time.Millisecond
+					w.mu.Unlock()
 					traffic := startTraffic(t, hosts[1], hosts[2], true)
 					tc.fault(hosts[0])
 					time.Sleep(5 * time.Second)
