@@ -14,7 +14,7 @@ type Composite struct {
 	Source      segment.Destination
 	Forwards    []Forward
 	ForwardOnly bool // the source itself keeps nothing
-	// KeepUnmatched overrules ForwardOnly: the source keeps exactly the messages that no target takes.
+	// KeepUnmatched makes an exception to ForwardOnly for a message that no target takes.
 	KeepUnmatched bool
 }
 
@@ -179,12 +179,8 @@ func (w *walk) visit(d segment.Destination) {
 	}
 	w.seen[d] = true
 	if IsPattern(d.Name) {
-		matches := w.dir.Existing(d)
-		for _, match := range matches {
+		for _, match := range w.dir.Existing(d) {
 			w.visit(match)
-		}
-		if len(matches) == 0 && d.Kind == segment.Queue {
-			w.targets = append(w.targets, d) // a queue of that very name, so that it is not lost
 		}
 		return
 	}
@@ -192,7 +188,7 @@ func (w *walk) visit(d segment.Destination) {
 	for _, c := range w.Composites {
 		if Matches(c.Source, d) {
 			taken := w.forward(d, c)
-			keeps = keeps && (c.KeepUnmatched && !taken || !c.KeepUnmatched && !c.ForwardOnly)
+			keeps = keeps && (!c.ForwardOnly || c.KeepUnmatched && !taken)
 		}
 	}
 	for _, v := range w.VirtualTopics {

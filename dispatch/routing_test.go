@@ -45,6 +45,8 @@ func composites(list ...Composite) Routes { return Routes{Composites: list} }
 func TestRoute(t *testing.T) {
 	keeping, fallback, fallbackUnused := composite("in", "a"), composite("in", "a if JMSType = 'no'"), composite("in", "a")
 	keeping.ForwardOnly, fallback.KeepUnmatched, fallbackUnused.KeepUnmatched = false, true, true
+	keepingBoth := keeping
+	keepingBoth.KeepUnmatched = true
 	virtual := []VirtualTopic{{Topic: "v.>", Prefix: "C.*."}}
 	for name, tc := range map[string]struct {
 		routes   Routes
@@ -53,8 +55,10 @@ func TestRoute(t *testing.T) {
 		"no route":         {Routes{}, "in", "in"},
 		"list":             {Routes{}, "a, topic://b,a", "a topic://b"},
 		"pattern":          {Routes{}, "w.*", "w.1 w.2"},
+		"no match":         {Routes{}, "none.*", ""},
 		"forward only":     {composites(composite("in", "a", "topic://b")), "in", "a topic://b"},
 		"keeping":          {composites(keeping), "in", "a in"},
+		"keeping all":      {composites(keepingBoth), "in", "a in"},
 		"unmatched kept":   {composites(fallback), "in", "in"},
 		"matched not kept": {composites(fallbackUnused), "in", "a"},
 		"filters":          {composites(composite("in", "a if JMSType = 'yes'", "b if JMSType = 'no'")), "in", "a"},

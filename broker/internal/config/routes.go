@@ -79,6 +79,7 @@ func (r *reader) composite(kind segment.Kind) rule {
 		if !r.require(n, "name") {
 			return
 		}
+		c.ForwardOnly = c.ForwardOnly || c.KeepUnmatched // sendWhenNotMatched overrules forwardOnly="false"
 		if len(c.Forwards) == 0 && c.ForwardOnly && !c.KeepUnmatched {
 			r.warn(n, "it forwards to nothing, so whatever is sent to it is dropped")
 		}

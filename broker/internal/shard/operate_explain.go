@@ -50,7 +50,7 @@ func (xp *explainer) explain(o *operation) *link.Error {
 		return err
 	}
 	hidden := false
-	targets := xp.config.Routes.Route(m.Destination, m, xp.directory, func(hop dispatch.Hop) {
+	targets := xp.directory.route(m, func(hop dispatch.Hop) {
 		if (hop.From == m.Destination || o.Reads(hop.From)) && o.Reads(hop.To) && len(e.Hops) < maxExplained {
 			e.Hops = append(e.Hops, operate.Hop(hop))
 		} else {

@@ -112,7 +112,7 @@ func (rt *router) planInstead(m *segment.Message, instead func(), holders ...*ho
 
 func (rt *router) planTargets(p *planned) {
 	var hops []dispatch.Hop
-	targets := rt.config.Routes.Route(p.message.Destination, p.message, rt.directory, func(hop dispatch.Hop) { hops = append(hops, hop) })
+	targets := rt.directory.route(p.message, func(hop dispatch.Hop) { hops = append(hops, hop) })
 	p.hops = hops
 	for _, name := range targets {
 		d, err := rt.destinations.ensure(name)
