@@ -80,6 +80,9 @@ func TestSharedItemCountsOnce(t *testing.T) {
 	a, b := New(&memory), New(&memory)
 	a.Add(Slot{Number: 1, Item: item})
 	b.Add(Slot{Number: 1, Item: item, Stored: true})
+	if memory.Used() != item.Size() || memory.Shares() != 1 {
+		t.Errorf("%d bytes in use with %d shares, want %d with 1", memory.Used(), memory.Shares(), item.Size())
+	}
 	pagedOut := 0
 	for _, step := range []struct {
 		cursor *Cursor

@@ -27,25 +27,24 @@ func NewItem(m *segment.Message, since time.Time) *Item {
 	return &Item{Message: m, Since: since, size: int64(m.Size())}
 }
 
-// Size returns that of the message.
+// Size returns the size of the message.
 func (item *Item) Size() int64 { return item.size }
 
-// EntrySize is what each holder of an item counts for after the first, which the message's size covers.
-const EntrySize = 96
-
-// Memory counts the bytes of the items that are held: each once, and an entry
-// for every further holder. The zero value is empty.
-type Memory struct{ used int64 }
+// Memory counts the bytes of the items that are held, each once. The zero value is empty.
+type Memory struct{ used, shares int64 }
 
 // Used returns the bytes held.
 func (m *Memory) Used() int64 { return m.used }
+
+// Shares returns how many holds there are besides the first on each item.
+func (m *Memory) Shares() int64 { return m.shares }
 
 // Hold counts an item as in use until a matching Release.
 func (m *Memory) Hold(item *Item) {
 	if item.refs++; item.refs == 1 {
 		m.used += item.size
 	} else {
-		m.used += EntrySize
+		m.shares++
 	}
 }
 
@@ -54,6 +53,6 @@ func (m *Memory) Release(item *Item) {
 	if item.refs--; item.refs == 0 {
 		m.used -= item.size
 	} else {
-		m.used -= EntrySize
+		m.shares--
 	}
 }

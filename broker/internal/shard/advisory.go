@@ -198,7 +198,7 @@ func (adv *advisor) full(p *heldProducer, command link.Command) {
 	advise := adv.config.PolicyFor(o.destination).Advise
 	if advise.Full {
 		adv.advise(topicAbout("FULL", o.destination), func() advisory {
-			name, used := "Main:memory", adv.holdings.memory.Used()
+			name, used := "Main:memory", adv.holdings.memory.held()
 			switch o.limit {
 			case DestinationMemory:
 				name, used = "Main:memory:"+o.destination.String()+":memory", o.holder.cursor.Bytes()+o.holder.arrivingBytes

@@ -21,7 +21,7 @@ func (a arrival) size() int64 {
 	if a.first {
 		return a.slot.Item.Size()
 	}
-	return cursors.EntrySize
+	return entrySize
 }
 
 // arrivals is the messages that wait for a batch to be confirmed, and those whose body the bucket does not have yet.

@@ -132,7 +132,7 @@ type DestinationFigures struct {
 func (gs *gauges) figures() Figures {
 	f := Figures{
 		Epoch: gs.options.Epoch, Connections: len(gs.roster.connections), Prepared: len(gs.branches.byXID),
-		MemoryUsed:  gs.memory.Used() + gs.memory.pagingBytes + gs.memory.historyBytes,
+		MemoryUsed:  gs.memory.reported(),
 		MemoryLimit: gs.memory.limit(), StoredBytes: gs.usage.StoredBytes, PagedBytes: gs.memory.pagedBytes,
 		Delivered: gs.tally.delivered, Unrouted: gs.tally.unrouted, PagedIn: gs.tally.pagedIn, Blocks: maps.Clone(gs.tally.blocks),
 	}

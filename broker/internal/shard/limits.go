@@ -58,7 +58,7 @@ func (ls *limits) on(h *holder, durable bool) Limit {
 		return BrokerMemory
 	case !durable && !h.pinned && h.paged != nil && usage.TempLimit > 0 && ls.memory.pagedBytes >= usage.TempLimit:
 		return TempSpace
-	case ls.memory.Used()+ls.memory.pagingBytes < limit:
+	case ls.memory.held()+ls.memory.pagingBytes < limit:
 		return ""
 	case ls.trouble != nil:
 		return StoreOutage
@@ -71,12 +71,6 @@ func (ls *limits) on(h *holder, durable bool) Limit {
 
 // spareRoom is how far beyond the capacity the broker's own moves may go, and non-persistent messages, should they be paged out.
 const spareRoom = 256 << 10
-
-// lacksRoom reports whether a store that has been full cannot take so many bytes more.
-func (mem *memory) lacksRoom(bytes int64) bool {
-	u := &mem.usage
-	return u.Capacity > 0 && u.StoredBytes+mem.arrivingBytes+mem.pagingBytes+bytes > u.Capacity
-}
 
 // onMessage is on, given the bytes that a command has up to this message. A full store refuses whole writes, so there size counts.
 func (ls *limits) onMessage(h *holder, durable bool, bytes int64, moves bool) Limit {

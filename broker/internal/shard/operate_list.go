@@ -48,7 +48,7 @@ type Totals struct {
 func (li *listings) totals(o *operation) Totals {
 	t := Totals{
 		Epoch: li.options.Epoch, Prepared: len(li.branches.byXID), BlockedProducers: len(li.flow.held), Unrouted: li.tally.unrouted,
-		MemoryUsed: li.memory.Used() + li.memory.pagingBytes + li.memory.historyBytes, MemoryLimit: li.memory.limit(), StoredBytes: li.usage.StoredBytes,
+		MemoryUsed: li.memory.reported(), MemoryLimit: li.memory.limit(), StoredBytes: li.usage.StoredBytes,
 		PagedBytes: li.memory.pagedBytes,
 	}
 	if t.MQTT = li.gauges.mqttFigures(); o.Everywhere(auth.Read) {
