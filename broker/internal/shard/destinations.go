@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -29,8 +30,11 @@ type destinations struct {
 	crowdedAt time.Time // when idle topics were last removed to make room
 }
 
-// makeRoom enforces the limit, after removing the topics that have nothing to lose.
-func (ds *destinations) makeRoom() *link.Error {
+// spareDestinations is how far beyond the limit the broker may go to keep a message that it has accepted.
+const spareDestinations = 10_000
+
+// makeRoom enforces a limit, after removing the topics that have nothing to lose.
+func (ds *destinations) makeRoom(limit int) *link.Error {
 	if ds.counted() >= MaxDestinations && ds.now.Sub(ds.crowdedAt) >= time.Second {
 		ds.crowdedAt = ds.now
 		for _, h := range inOrder(ds.holdings.byID) {
@@ -39,7 +43,7 @@ func (ds *destinations) makeRoom() *link.Error {
 			}
 		}
 	}
-	if ds.counted() >= MaxDestinations {
+	if ds.counted() >= limit {
 		return link.Errorf(link.OverLimit, "over the limit of %d destinations", MaxDestinations)
 	}
 	return nil
@@ -104,13 +108,26 @@ func (ds *destinations) openForSending(conn *connection, list segment.Destinatio
 
 // ensure returns a lasting destination, which it creates if need be.
 func (ds *destinations) ensure(name segment.Destination) (*destination, *link.Error) {
+	return ds.ensureWithin(MaxDestinations, name)
+}
+
+// target is ensure for a message whose sender cannot be refused, such as a dead letter. It reports a failure, and returns nil.
+func (ds *destinations) target(m *segment.Message, name segment.Destination) *destination {
+	d, err := ds.ensureWithin(MaxDestinations+spareDestinations, name)
+	if err != nil {
+		ds.noticeAbout(m, slog.LevelWarn, "a target gets no copy of a message", "destination", name, "error", err)
+	}
+	return d
+}
+
+func (ds *destinations) ensureWithin(limit int, name segment.Destination) (*destination, *link.Error) {
 	if d := ds.directory.byName[name]; d != nil {
 		return d, nil
 	}
 	if name.Kind.IsTemporary() || dispatch.IsPattern(name.Name) && name.Kind != segment.Queue {
 		return nil, link.Errorf(link.BadDestination, "destination %s does not exist", name)
 	}
-	if err := ds.makeRoom(); err != nil {
+	if err := ds.makeRoom(limit); err != nil {
 		return nil, err
 	}
 	name.Name = strings.Clone(name.Name)
@@ -177,7 +194,7 @@ func (ds *destinations) create(conn *connection, list segment.Destination) *link
 		return link.Errorf(link.Forbidden, "temporary destination %s is not named after this connection", list)
 	}
 	if d == nil {
-		if err := ds.makeRoom(); err != nil {
+		if err := ds.makeRoom(MaxDestinations); err != nil {
 			return err
 		}
 	}

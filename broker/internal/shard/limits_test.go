@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
@@ -46,12 +47,24 @@ func (c *client) prepare(xid, to string) error {
 
 func TestLimitOnDestinations(t *testing.T) {
 	skipUnderRace(t)
-	scenario(t, "", func(w *world) {
+	scenario(t, routes(`<compositeQueue name="q2"><forwardTo><queue physicalName="target"/></forwardTo></compositeQueue>`), func(w *world) {
 		c := w.connect()
+		c.send("later", "scheduled", with("AMQ_SCHEDULED_DELAY", "60000"))
+		c.do(func(r session.Reply) { c.Delete(named("later"), r) })
 		c.repeat(shard.MaxDestinations, func(i int) { c.Create(named(fmt.Sprint("q", i)), nil) })
 		w.overLimit(w.await(c.post("another", "m")), "100000 destinations")
 		c.do(func(r session.Reply) { c.Delete(named("q0"), r) })
 		c.send("another", "m")
+
+		// What was confirmed is kept, also where that takes a new queue.
+		c.send("q1", "rejected")
+		rejecter := c.subscribe("q1")
+		rejecter.settle(rejecter.expect("rejected")[0], link.Rejected)
+		w.drain("ActiveMQ.DLQ", "rejected")
+		c.send("q2", "forwarded")
+		w.drain("target", "forwarded")
+		w.run(time.Minute)
+		w.drain("later", "scheduled")
 	})
 }
 

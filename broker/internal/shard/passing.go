@@ -54,7 +54,7 @@ func (ds *destinations) ensurePassing(name segment.Destination) (*destination, *
 	if len(p.topics) >= p.kept+max(idlePassingTopics, p.kept/4) {
 		ds.sweepPassing(0)
 	}
-	if err := ds.makeRoom(); err != nil {
+	if err := ds.makeRoom(MaxDestinations); err != nil {
 		return nil, err
 	}
 	if len(p.topics) == 0 {

@@ -14,7 +14,7 @@ func (s *Shard) Rescue(epoch uint64, entries []segment.Entry, done func()) error
 	if s.handingOver {
 		return errors.New("the shard is being handed over")
 	}
-	d, err := s.destinations.ensure(segment.Destination{Kind: segment.Queue, Name: state.LostAndFound})
+	d, err := s.destinations.ensureWithin(MaxDestinations+spareDestinations, segment.Destination{Kind: segment.Queue, Name: state.LostAndFound})
 	if err != nil {
 		return err
 	}

@@ -1,8 +1,6 @@
 package shard
 
 import (
-	"log/slog"
-
 	"github.com/weirmq/weirmq/broker/internal/ledger"
 	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
@@ -115,12 +113,9 @@ func (rt *router) planTargets(p *planned) {
 	targets := rt.directory.route(p.message, func(hop dispatch.Hop) { hops = append(hops, hop) })
 	p.hops = hops
 	for _, name := range targets {
-		d, err := rt.destinations.ensure(name)
-		if err != nil {
-			rt.noticeAbout(p.message, slog.LevelWarn, "a target gets no copy of a message", "destination", name, "error", err)
-			continue
+		if d := rt.destinations.target(p.message, name); d != nil {
+			rt.planStops(p, d)
 		}
-		rt.planStops(p, d)
 	}
 }
 

@@ -167,7 +167,7 @@ func (sc *schedule) fire(job state.Job, m *segment.Message) *obstacle {
 	}
 	var next *state.Job
 	if deliveries := h.counts.Get(job.Number); deliveries > 0 {
-		if d, err := sc.destinations.ensure(m.Destination); err == nil {
+		if d := sc.destinations.target(m, m.Destination); d != nil {
 			sc.holdings.countDeliveries(d.holder, sc.holdings.keep(m, notBefore, d.holder), m, deliveries)
 		}
 	} else {
