@@ -13,7 +13,6 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
-	"github.com/weirmq/weirmq/dispatch"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -227,7 +226,7 @@ func (ed *editor) rejecter(dead *segment.Message) (*holder, *link.Error) {
 	}
 	clientID, _ := dead.Properties.Get(operate.ClientIDProperty)
 	h := ed.directory.durables[durableKey{clientID.Text, name.Text}]
-	if h == nil || !slices.ContainsFunc(h.Destination.Parts(), func(part segment.Destination) bool { return dispatch.Matches(part, dead.Original) }) {
+	if h == nil || !h.covers(dead.Original) {
 		return nil, link.Errorf(link.Invalid, "durable subscription %.200q of client %.200q no longer takes %s; move sends message %s to all its subscribers",
 			name.Text, clientID.Text, dead.Original, dead.ID)
 	}

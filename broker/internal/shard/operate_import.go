@@ -127,19 +127,19 @@ func (im *importer) importSubscription(o *operation, given *operate.Subscription
 			return link.Errorf(link.Invalid, "a durable subscription needs a topic, and %s is none", topic)
 		}
 	}
-	key, destination := durableKey{given.ClientID, given.Name}, joinList(topics)
+	key := durableKey{given.ClientID, given.Name}
+	declare := state.Declare{Destination: joinList(topics), Selector: given.Selector, NoLocal: given.NoLocal, User: given.User, OfflineSince: im.now.UnixMilli()}
 	if h := im.directory.durables[key]; h != nil {
-		if h.Destination != destination || !sameSelector(h.Selector, given.Selector) || h.NoLocal != given.NoLocal {
+		if !h.matches(declare) {
 			return link.Errorf(link.Invalid, "client %q has a different subscription called %q; delete that first", h.ClientID, h.Name)
 		}
 		return nil
 	}
-	if len(im.directory.durables) >= MaxDurables {
-		return link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
+	h, err := im.subscriptions.createDurable(key, declare, compiled)
+	if err != nil {
+		return err
 	}
-	h := im.subscriptions.create(state.Declare{Kind: state.Durable, Destination: destination, Selector: given.Selector, NoLocal: given.NoLocal,
-		ClientID: given.ClientID, Name: given.Name, User: given.User, OfflineSince: im.now.UnixMilli()}, compiled)
-	h.fresh, im.directory.durables[key] = false, h
+	h.fresh = false
 	im.ledger.Declare(h.Declare)
 	return nil
 }
@@ -197,13 +197,4 @@ func (im *importer) holderFor(o *operation, m *segment.Message, line operate.Lin
 		h = d.holder
 	}
 	return h, nil
-}
-
-func (h *holder) covers(topic segment.Destination) bool {
-	for _, part := range h.Destination.Parts() {
-		if dispatch.Matches(part, topic) {
-			return true
-		}
-	}
-	return false
 }

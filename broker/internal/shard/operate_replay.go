@@ -107,7 +107,7 @@ func (rp *replayer) replay(o *operation) *link.Error {
 		return nil
 	case o.Repeated:
 		rp.ledger.WaitForAll(o.conn.caller) // the original may not have committed
-		rp.calls.reply(o.call, operate.Step{Changed: operate.Changed{Reason: "the owner changed meanwhile, so the count may be too low"}})
+		rp.calls.reply(o.call, operate.Step{Changed: operate.Changed{Reason: countMayBeLow}})
 		return nil
 	case rp.ledger.HasAccepted(later):
 		return link.Errorf(link.ClientIDInUse, "another replay of %s has begun", o.Destination)

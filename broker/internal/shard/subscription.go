@@ -3,6 +3,7 @@ package shard
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/ledger"
@@ -93,6 +94,11 @@ func (h *holder) consumer() *consumer {
 	return nil
 }
 
+// covers reports whether a topic is among those that a subscription names.
+func (h *holder) covers(topic segment.Destination) bool {
+	return slices.ContainsFunc(h.Destination.Parts(), func(part segment.Destination) bool { return dispatch.Matches(part, topic) })
+}
+
 // wants reports whether a subscription takes a message of a topic.
 func (h *holder) wants(m *segment.Message, topic segment.Destination) bool {
 	return (h.local == nil || !h.local.sent(m)) && !h.spurns(topic) && dispatch.Selects(h.selector, m, topic, 0)
@@ -150,18 +156,27 @@ func (ss *subscriptions) openDurable(c *consumer, declare state.Declare) (*holde
 		}
 	}
 	if h == nil {
-		if len(ss.directory.durables) >= MaxDurables {
-			return nil, link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
+		var err *link.Error
+		declare.User = c.conn.User
+		if h, err = ss.createDurable(key, declare, c.selector); err != nil {
+			return nil, err
 		}
-		if ss.durableBytes+durableBytes(declare) > MaxDurableBytes {
-			return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in the topics and selectors of durable subscriptions", MaxDurableBytes)
-		}
-		declare.Kind, declare.ClientID, declare.Name, declare.User = state.Durable, key.clientID, key.name, c.conn.User
-		h = ss.create(declare, c.selector)
-		ss.directory.durables[key] = h
 	}
 	h.OfflineSince = 0
 	ss.logPresence(h)
+	return h, nil
+}
+
+func (ss *subscriptions) createDurable(key durableKey, declare state.Declare, compiled *selector.Selector) (*holder, *link.Error) {
+	if len(ss.directory.durables) >= MaxDurables {
+		return nil, link.Errorf(link.OverLimit, "over the limit of %d durable subscriptions", MaxDurables)
+	}
+	if ss.durableBytes+durableBytes(declare) > MaxDurableBytes {
+		return nil, link.Errorf(link.OverLimit, "over the limit of %d bytes in the topics and selectors of durable subscriptions", MaxDurableBytes)
+	}
+	declare.Kind, declare.ClientID, declare.Name = state.Durable, key.clientID, key.name
+	h := ss.create(declare, compiled)
+	ss.directory.durables[key] = h
 	return h, nil
 }
 
