@@ -27,7 +27,7 @@ type consumers struct {
 	calls         *calls
 	destinations  *destinations
 	directory     *directory
-	histories     *histories
+	recents       *recents
 	holdings      *holdings
 	ledger        *ledger.Ledger
 	marks         *marks
@@ -79,7 +79,7 @@ func (co *consumers) subscribe(call call, command *link.Subscribe) {
 	co.advisor.replay(h, c.parts)
 	call.Postpone()
 	waited := false
-	co.histories.replay(c, func() {
+	co.recents.replay(c, func() {
 		if waited {
 			call = co.calls.resume(call)
 			co.ledger.WaitForAll(call.conn.caller)

@@ -26,8 +26,8 @@ type destination struct {
 	// holder keeps a queue's messages. For a topic it keeps the retained one.
 	holder      *holder
 	subscribers dispatch.Audience[*holder]
-	history     dispatch.History
-	remembered  uint64           // the ticket that the newest of its history waits for
+	recent      dispatch.History
+	remembered  uint64           // the ticket that the newest of those waits for
 	retaining   *segment.Message // its next retained message, until that is confirmed
 	direct      bool             // no route applies to it
 	owner       *connection      // of a temporary one; nil while that is expected back

@@ -38,7 +38,7 @@ func (ds *destinations) makeRoom(limit int) *link.Error {
 	if ds.counted() >= MaxDestinations && ds.now.Sub(ds.crowdedAt) >= time.Second {
 		ds.crowdedAt = ds.now
 		for _, h := range inOrder(ds.holdings.byID) {
-			if d := h.destination; d != nil && d.name.Kind == segment.Topic && d.lastUsed.Before(ds.now) && d.history.Size() == 0 && d.isIdle() {
+			if d := h.destination; d != nil && d.name.Kind == segment.Topic && d.lastUsed.Before(ds.now) && d.recent.Size() == 0 && d.isIdle() {
 				ds.remove(d)
 			}
 		}
@@ -167,7 +167,7 @@ func (ds *destinations) remove(d *destination) {
 	if d.owner != nil {
 		delete(d.owner.temporary, d.name.String())
 	}
-	ds.memory.historyBytes -= d.history.Size()
+	ds.memory.recentBytes -= d.recent.Size()
 	ds.holdings.drop(d.holder)
 	delete(ds.directory.byName, d.name)
 	ds.directory.indexFor(d).Remove(d.name, d)

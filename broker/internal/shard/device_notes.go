@@ -138,7 +138,7 @@ func (dn *deviceNotes) apply(s *deviceSession, note state.Note) {
 func (dn *deviceNotes) reserve(ref state.Ref, clientID string) {
 	h := dn.holdings.byID[ref.Holder]
 	switch {
-	case h == nil || !h.isGroup():
+	case h == nil || !h.isDeviceGroup():
 	case clientID != "" && h.reserved == nil:
 		h.reserved = map[uint64]string{ref.Number: clientID}
 	case clientID != "":

@@ -14,8 +14,8 @@ type deviceShare struct {
 	reserved map[uint64]string // a group's messages that only the member with this client id may get
 }
 
-// isGroup reports whether a holder is an MQTT shared subscription, which ends with the last of its members.
-func (h *holder) isGroup() bool {
+// isDeviceGroup reports whether a holder is an MQTT shared subscription, which ends with the last of its members.
+func (h *holder) isDeviceGroup() bool {
 	return h.Kind == state.Durable && h.ClientID == link.GlobalClientID && strings.HasPrefix(h.Name, "$share/")
 }
 
@@ -87,7 +87,7 @@ func (co *consumers) resubscribe(call call, command *link.Resubscribe) {
 		return
 	}
 	call.Postpone()
-	co.histories.replayRetained(co.receiverFor(c), func() { co.calls.finishDurably(co.calls.resume(call)) })
+	co.recents.replayRetained(co.receiverFor(c), func() { co.calls.finishDurably(co.calls.resume(call)) })
 }
 
 // receiverFor returns where a consumer's retained messages go: to its subscription, or to its queues of a virtual topic.

@@ -126,7 +126,7 @@ func (dv *devices) giveUpAbsent() {
 			dv.leave(s)
 		}
 	}
-	dv.notes.dropDurables(link.GlobalClientID, (*holder).isGroup)
+	dv.notes.dropDurables(link.GlobalClientID, (*holder).isDeviceGroup)
 }
 
 func (dv *devices) leave(s *deviceSession) {

@@ -63,7 +63,7 @@ func (rt *router) distribute(p *planned, stops []stop, notBefore uint64) {
 			d.counters.Enqueued++
 			d.lastUsed = rt.now
 			if !d.name.Kind.IsQueue() {
-				rt.histories.remember(d, m, notBefore)
+				rt.recents.remember(d, m, notBefore)
 			}
 			rt.advisor.arrival(d, m, notBefore)
 		case h.wide && d.name != m.Destination:

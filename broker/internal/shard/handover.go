@@ -11,14 +11,14 @@ import (
 // handOver is a graceful stop.
 type handOver struct {
 	*turn
-	histories *histories
-	holdings  *holdings
-	ledger    *ledger.Ledger
-	marks     *marks
-	memory    *memory
-	pager     *pager
-	roster    *roster
-	shedder   *shedder
+	recents  *recents
+	holdings *holdings
+	ledger   *ledger.Ledger
+	marks    *marks
+	memory   *memory
+	pager    *pager
+	roster   *roster
+	shedder  *shedder
 
 	stage handOverStage
 }
@@ -56,7 +56,7 @@ func (ho *handOver) proceed() {
 
 func (ho *handOver) pageOutEverything() {
 	for _, h := range inOrder(ho.holdings.byID) {
-		ho.histories.save(h)
+		ho.recents.save(h)
 		h.cursor.Shed(math.MaxInt64, func(slot cursors.Slot) { ho.shedder.pageOut(h, slot) })
 		ho.shedder.shedFlights(h, true)
 		ho.marks.takeBack(h)

@@ -15,7 +15,7 @@ type instances struct {
 	cleanUp     *cleanUp
 	connections *connections
 	flow        *flowControl
-	histories   *histories
+	recents     *recents
 	interpreter *interpreter
 	ledger      *ledger.Ledger
 	roster      *roster
@@ -113,7 +113,7 @@ func (is *instances) gathered(name string) {
 
 func (is *instances) endGathering() {
 	is.deadline.stop()
-	is.histories.whenRestored(is.serve)
+	is.recents.whenRestored(is.serve)
 }
 
 func (is *instances) serve() {

@@ -10,7 +10,7 @@ type memory struct {
 	pagingBytes   int64 // beside held, what waits to be paged out
 	indexBytes    int64
 	jobBytes      int64
-	historyBytes  int64
+	recentBytes   int64
 	nameBytes     int64 // of retained topics
 	overdraft     int64 // beside held, what open transactions in this process have taken
 	pagedBytes    int64 // in the store only to save memory
@@ -33,11 +33,11 @@ const entrySize = 96
 func (m *memory) held() int64 { return m.Used() + m.Shares()*entrySize }
 
 // reported returns what operators are shown as in use.
-func (m *memory) reported() int64 { return m.held() + m.pagingBytes + m.historyBytes }
+func (m *memory) reported() int64 { return m.held() + m.pagingBytes + m.recentBytes }
 
 // cached returns what counts towards shedding.
 func (m *memory) cached() int64 {
-	return m.held() - m.arrivingBytes + m.historyBytes + m.indexBytes + min(m.jobBytes, m.limit()/4) + m.nameBytes
+	return m.held() - m.arrivingBytes + m.recentBytes + m.indexBytes + min(m.jobBytes, m.limit()/4) + m.nameBytes
 }
 
 // lent returns what cannot be shed and may be of any size. It pushes backlogs out, but never what consumers are about to take.

@@ -19,7 +19,7 @@ type importer struct {
 	*turn
 	destinations  *destinations
 	directory     *directory
-	histories     *histories
+	recents       *recents
 	holdings      *holdings
 	ledger        *ledger.Ledger
 	limits        *limits

@@ -85,7 +85,7 @@ func (im *importer) checkRetained(o *operation, m *segment.Message) *link.Error 
 
 func (im *importer) retain(m *segment.Message) {
 	if d := im.directory.byName[m.Destination]; d != nil {
-		im.histories.retain(d, dispatch.Retained(m), 0)
+		im.recents.retain(d, dispatch.Retained(m), 0)
 	} else {
 		im.retained.retain(m.Destination, dispatch.Retained(m), 0)
 	}

@@ -41,7 +41,7 @@ func (ds *destinations) wasSweptAway(topic segment.Destination) bool {
 
 // canPass reports whether nothing would be missed of a passing topic. Devices' subscriptions join it again when it comes back.
 func (d *destination) canPass() bool {
-	return d.holder.depth()+d.holder.arrivingCount+d.producers == 0 && d.history.Size() == 0 &&
+	return d.holder.depth()+d.holder.arrivingCount+d.producers == 0 && d.recent.Size() == 0 &&
 		!slices.ContainsFunc(d.subscribers.Members(), func(h *holder) bool { return !h.wide && (!h.servesDevice() || h.depth()+h.arrivingCount > 0) })
 }
 

@@ -16,7 +16,7 @@ type restorer struct {
 	destinations  *destinations
 	devices       *devices
 	directory     *directory
-	histories     *histories
+	recents       *recents
 	holdings      *holdings
 	retained      *retainedIndex
 	schedule      *schedule
@@ -29,7 +29,7 @@ func (rs *restorer) restore(recovered *state.State) {
 		h := rs.holdings.restore(stored)
 		switch h.Kind {
 		case state.Destination:
-			rs.histories.restore(rs.destinations.add(h))
+			rs.recents.restore(rs.destinations.add(h))
 		case state.Durable:
 			rs.directory.durables[durableKey{h.ClientID, h.Name}] = h
 			rs.subscriptions.listen(h)

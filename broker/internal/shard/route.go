@@ -12,7 +12,7 @@ type router struct {
 	advisor      *advisor
 	destinations *destinations
 	directory    *directory
-	histories    *histories
+	recents      *recents
 	holdings     *holdings
 	ledger       *ledger.Ledger
 	limits       *limits

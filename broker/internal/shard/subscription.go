@@ -262,7 +262,7 @@ func (ss *subscriptions) close(h *holder) {
 	if h.consumer() != nil {
 		return
 	}
-	if h.Kind == state.Subscriber || h.isGroup() && h.sessions == 0 {
+	if h.Kind == state.Subscriber || h.isDeviceGroup() && h.sessions == 0 {
 		ss.drop(h)
 	} else {
 		h.OfflineSince = ss.now.UnixMilli()

@@ -37,8 +37,8 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	destinations := &destinations{turn: t, advisor: advisor, attachments: attachments, directory: directory, holdings: holdings,
 		ledger: ledger, memory: memory, retained: retained, subscriptions: subscriptions}
 	retainer := &retainer{turn: t, holdings: holdings, ledger: ledger, pager: pager}
-	histories := &histories{turn: t, retained: retained, retainer: retainer, directory: directory, holdings: holdings, memory: memory, pager: pager}
-	router := &router{turn: t, advisor: advisor, destinations: destinations, directory: directory, histories: histories,
+	recents := &recents{turn: t, retained: retained, retainer: retainer, directory: directory, holdings: holdings, memory: memory, pager: pager}
+	router := &router{turn: t, advisor: advisor, destinations: destinations, directory: directory, recents: recents,
 		holdings: holdings, ledger: ledger, limits: limits}
 	lookahead := &lookahead{turn: t, memory: memory, pager: pager, ready: map[uint64]*cursors.Item{}}
 	schedule := &schedule{turn: t, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
@@ -65,11 +65,11 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	devices := &devices{turn: t, destinations: destinations, directory: directory, ledger: ledger, notes: notes, retained: retained,
 		roster: roster, router: router}
 	consumers := &consumers{turn: t, advisor: advisor, agenda: agenda, attachments: attachments, browsers: browsers, calls: calls,
-		destinations: destinations, directory: directory, histories: histories, holdings: holdings, ledger: ledger, settler: settler,
+		destinations: destinations, directory: directory, recents: recents, holdings: holdings, ledger: ledger, settler: settler,
 		marks: marks, subscriptions: subscriptions}
 	branches := &branches{turn: t, calls: calls, holdings: holdings, ledger: ledger, pager: pager, router: router,
 		schedule: schedule, settler: settler, shedder: shedder, byXID: map[string]*branch{}}
-	importer := &importer{turn: t, histories: histories, retained: retained, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
+	importer := &importer{turn: t, recents: recents, retained: retained, destinations: destinations, directory: directory, holdings: holdings, ledger: ledger,
 		limits: limits, schedule: schedule, subscriptions: subscriptions}
 	intake := &intake{turn: t, importer: importer, agenda: agenda, branches: branches, calls: calls, destinations: destinations, ledger: ledger, router: router,
 		schedule: schedule, notes: notes, orders: orders, retained: retained, settler: settler}
@@ -104,11 +104,11 @@ func wire(t *turn, ledger *ledger.Ledger) (*Shard, *restorer) {
 	interpreter := &interpreter{turn: t, agenda: agenda, branches: branches, calls: calls, connections: connections,
 		consumers: consumers, destinations: destinations, devices: devices, flow: flow, ledger: ledger, notes: notes, operator: operator, settler: settler,
 		roster: roster, subscriptions: subscriptions}
-	instances := &instances{turn: t, advisor: advisor, cleanUp: cleanUp, connections: connections, flow: flow, histories: histories,
+	instances := &instances{turn: t, advisor: advisor, cleanUp: cleanUp, connections: connections, flow: flow, recents: recents,
 		interpreter: interpreter, ledger: ledger, roster: roster, schedule: schedule}
-	handOver := &handOver{turn: t, histories: histories, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
+	handOver := &handOver{turn: t, recents: recents, holdings: holdings, ledger: ledger, marks: marks, memory: memory,
 		pager: pager, roster: roster, shedder: shedder}
-	restorer := &restorer{turn: t, branches: branches, destinations: destinations, directory: directory, histories: histories,
+	restorer := &restorer{turn: t, branches: branches, destinations: destinations, directory: directory, recents: recents,
 		devices: devices, holdings: holdings, retained: retained, schedule: schedule, subscriptions: subscriptions}
 
 	return &Shard{turn: t, ledger: ledger, agenda: agenda, roster: roster, holdings: holdings, pager: pager, shedder: shedder,
