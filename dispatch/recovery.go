@@ -3,33 +3,9 @@ package dispatch
 import (
 	"time"
 
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
-
-// Properties by which a producer sets a topic's retained message, and a subscriber knows it.
-const (
-	retainProperty   = "ActiveMQ.Retain"
-	retainedProperty = "ActiveMQ.Retained"
-)
-
-// AsksToBeRetained reports whether a message's producer has set ActiveMQ.Retain.
-func AsksToBeRetained(m *segment.Message) bool {
-	retain, ok := m.Properties.Get(retainProperty)
-	return ok && retain.String() == "true"
-}
-
-// Retained returns a message as later subscribers get it.
-func Retained(m *segment.Message) *segment.Message {
-	marked := *m
-	marked.Properties = m.Properties.Without(retainProperty).With(retainedProperty, segment.Value{Type: segment.Bool, Number: 1})
-	return &marked
-}
-
-// IsRetained reports whether Retained made the message.
-func IsRetained(m *segment.Message) bool {
-	_, retained := m.Properties.Get(retainedProperty)
-	return retained
-}
 
 // Recovery says which recent messages a topic replays to a retroactive
 // subscriber: the newest that fit every bound that is set. With none set, only
@@ -55,11 +31,11 @@ type remembered struct {
 // Add remembers a message as far as the policy asks. One with ActiveMQ.Retain
 // becomes the retained message as well, or only clears that if it has no body.
 func (h *History) Add(m *segment.Message, policy Recovery, now time.Time) {
-	if AsksToBeRetained(m) {
+	if retain.IsRequested(m) {
 		if h.retained = nil; len(m.Body) == 0 {
 			return
 		}
-		h.retained = Retained(m)
+		h.retained = retain.Marked(m)
 	}
 	h.AddRecent(m, policy, now)
 }
@@ -112,7 +88,7 @@ func (h *History) Size() int64 {
 func (h *History) Restore(messages []*segment.Message, at func(*segment.Message) time.Time) {
 	var earlier []remembered
 	for _, m := range messages {
-		if !IsRetained(m) {
+		if !retain.IsMarked(m) {
 			earlier = append(earlier, remembered{m, at(m)})
 			h.recentBytes += int64(m.Size())
 		} else if h.retained == nil {

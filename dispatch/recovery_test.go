@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -43,29 +44,29 @@ func TestHistoryKeepsTheNewestThatFit(t *testing.T) {
 func TestRetainedMessage(t *testing.T) {
 	var history History
 	policy, now := Recovery{Count: 3}, time.Unix(0, 0)
-	retain := func(body string) *segment.Message {
+	publish := func(body string) *segment.Message {
 		m := &segment.Message{ID: segment.MessageID{Producer: "p" + body}, Body: []byte(body)}
-		m.Properties = m.Properties.With(retainProperty, segment.StringValue("true"))
+		m.Properties = m.Properties.With(retain.RequestProperty, segment.StringValue("true"))
 		history.Add(m, policy, now)
 		return m
 	}
 	history.Add(&segment.Message{Body: []byte("a")}, policy, now)
-	retain("1")
-	sent := retain("2")
+	publish("1")
+	sent := publish("2")
 	replay := history.Replay(policy, now)
 	if got := bodies(replay); got != "2a1" {
 		t.Fatalf("replays %q", got)
 	}
-	_, marked := replay[0].Properties.Get(retainedProperty)
-	if _, changed := sent.Properties.Get(retainedProperty); !marked || changed {
+	_, marked := replay[0].Properties.Get(retain.MarkProperty)
+	if _, changed := sent.Properties.Get(retain.MarkProperty); !marked || changed {
 		t.Errorf("the replay is marked: %v; the original is: %v", marked, changed)
 	}
-	retain("")
+	publish("")
 	if got := bodies(history.Replay(policy, now)); got != "a12" {
 		t.Errorf("after clearing, replays %q", got)
 	}
 	policy.Count = 1
-	retain("3")
+	publish("3")
 	if got := bodies(history.Replay(policy, now)); got != "3" {
 		t.Errorf("with a retained last image, replays %q", got)
 	}

@@ -22,11 +22,8 @@ type Device struct {
 // Forever is the Expiry of a session that never ends by itself.
 const Forever = math.MaxUint32
 
-// The properties that say how a message was published.
-const (
-	QoSProperty    = "ActiveMQ.MQTT.QoS"
-	RetainProperty = "ActiveMQ.Retain"
-)
+// QoSProperty says how a message was published.
+const QoSProperty = "ActiveMQ.MQTT.QoS"
 
 // MemberLost is why a group's message becomes a dead letter: the specification lets no other member have it.
 const MemberLost = "the MQTT session that may have received it at QoS 2 has ended"

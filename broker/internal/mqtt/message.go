@@ -14,11 +14,11 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/jmsbody"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/mqtt/packet"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
 const (
-	retainedProperty    = "ActiveMQ.Retained"
 	contentTypeProperty = "content-type"
 	// originalProperty has the MQTT 5 properties as they were sent, in Base64, where JMS's headers lose something of them.
 	originalProperty = "ActiveMQ.MQTT.Properties"
@@ -30,7 +30,7 @@ const (
 var plainProperties = func() (byQoS [3]map[bool]segment.Properties) {
 	for qos := range byQoS {
 		p := segment.Properties("").With(link.QoSProperty, segment.Value{Type: segment.Int, Number: int64(qos)})
-		byQoS[qos] = map[bool]segment.Properties{false: p, true: p.With(link.RetainProperty, segment.Value{Type: segment.Bool, Number: 1})}
+		byQoS[qos] = map[bool]segment.Properties{false: p, true: p.With(retain.RequestProperty, segment.Value{Type: segment.Bool, Number: 1})}
 	}
 	return byQoS
 }()
@@ -129,9 +129,9 @@ func marksOf(m *segment.Message) marks {
 			if text := v.String(); len(text) == 1 && text[0]-'0' <= 2 {
 				found.qos = text[0] - '0'
 			}
-		case link.RetainProperty:
+		case retain.RequestProperty:
 			found.retain = v.String() == "true"
-		case retainedProperty:
+		case retain.MarkProperty:
 			found.retained = v.String() == "true"
 		}
 	}

@@ -6,7 +6,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -54,10 +54,10 @@ func (s *Session) MayRead(d segment.Destination) bool {
 
 // withoutRetainFlag returns a message as subscribers of other protocols get it, so that one that forwards it retains nothing.
 func withoutRetainFlag(m *segment.Message) *segment.Message {
-	if !strings.Contains(string(m.Properties), link.RetainProperty) || !dispatch.AsksToBeRetained(m) {
+	if !strings.Contains(string(m.Properties), retain.RequestProperty) || !retain.IsRequested(m) {
 		return m
 	}
 	shown := *m
-	shown.Properties = m.Properties.Without(link.RetainProperty)
+	shown.Properties = m.Properties.Without(retain.RequestProperty)
 	return &shown
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -91,5 +92,5 @@ func (d *destination) isIdle() bool {
 }
 
 func (d *destination) retainsDurably(m *segment.Message) bool {
-	return d.holder.isTopic() && d.holder.keepsDurably(m) && dispatch.AsksToBeRetained(m)
+	return d.holder.isTopic() && d.holder.keepsDurably(m) && retain.IsRequested(m)
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/operate"
-	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -38,7 +38,7 @@ func (rl *retainedLister) serve(o *operation) {
 	}
 	wanted := sieve{headers: func(m *segment.Message) bool {
 		topic := h.source(m)
-		return dispatch.IsRetained(m) && !m.Expired(rl.now.UnixMilli()) && o.concerns(topic) && o.Reads(topic)
+		return retain.IsMarked(m) && !m.Expired(rl.now.UnixMilli()) && o.concerns(topic) && o.Reads(topic)
 	}}
 	sp := span{holder: h, after: o.After, through: cmp.Or(o.Through, rl.holdings.lastNumber)}
 	rl.stepper.scanFor(o, sp, fetchCount, wanted, func(entries []segment.Entry, _ *span) (operate.Step, *link.Error) {
@@ -85,8 +85,8 @@ func (im *importer) checkRetained(o *operation, m *segment.Message) *link.Error 
 
 func (im *importer) retain(m *segment.Message) {
 	if d := im.directory.byName[m.Destination]; d != nil {
-		im.recents.retain(d, dispatch.Retained(m), 0)
+		im.recents.retain(d, retain.Marked(m), 0)
 	} else {
-		im.retained.retain(m.Destination, dispatch.Retained(m), 0)
+		im.retained.retain(m.Destination, retain.Marked(m), 0)
 	}
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/internal/retain"
 )
 
 // isOneMessage reports whether the plan is for a single message, and that no request to the broker itself.
@@ -20,7 +21,7 @@ func (p *plan) reach() operate.Reach {
 		if at.holder != nil {
 			reach.Holders++
 		} else if h := at.destination.holder; h.isTopic() {
-			reach.Retained = reach.Retained || h.policy.Recovery != (dispatch.Recovery{}) || dispatch.AsksToBeRetained(p.messages[0].message)
+			reach.Retained = reach.Retained || h.policy.Recovery != (dispatch.Recovery{}) || retain.IsRequested(p.messages[0].message)
 		}
 	}
 	return reach

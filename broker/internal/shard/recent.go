@@ -7,6 +7,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/cursors"
 	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -28,8 +29,8 @@ type recents struct {
 // remember adds a message to a topic's recent ones. All topics together get a quarter
 // of the memory for those; past that, a topic gives up an old one for each new one.
 func (rc *recents) remember(d *destination, m *segment.Message, notBefore uint64) {
-	if dispatch.AsksToBeRetained(m) {
-		if rc.retain(d, dispatch.Retained(m), notBefore); len(m.Body) == 0 {
+	if retain.IsRequested(m) {
+		if rc.retain(d, retain.Marked(m), notBefore); len(m.Body) == 0 {
 			return
 		}
 	}
@@ -124,7 +125,7 @@ func afterAll(n int, done func()) func() {
 // withoutRetained leaves out the latest message that asked to be retained, which has been replayed as that.
 func withoutRetained(recent []*segment.Message) []*segment.Message {
 	for i, m := range slices.Backward(recent) {
-		if dispatch.AsksToBeRetained(m) {
+		if retain.IsRequested(m) {
 			return slices.Delete(recent, i, i+1)
 		}
 	}
@@ -150,7 +151,7 @@ func (rc *recents) restore(d *destination) {
 	rc.pager.fetchAll(h, h.paged.Clone(), func(entries []segment.Entry, _ *link.Error) {
 		var recent []*segment.Message
 		for _, e := range entries {
-			if !dispatch.IsRetained(e.Message) {
+			if !retain.IsMarked(e.Message) {
 				recent = append(recent, e.Message)
 				rc.retainer.end(h, e.Number)
 			}

@@ -11,6 +11,7 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/state"
 	"github.com/weirmq/weirmq/dispatch"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -46,7 +47,7 @@ func (rx *retainedIndex) takes(m *segment.Message) bool {
 
 // checkRoom refuses a message that would add a topic when their names fill half of the memory.
 func (rx *retainedIndex) checkRoom(m *segment.Message) *link.Error {
-	if err := rx.checkNames(m.Destination); err != nil && len(m.Body) > 0 && dispatch.AsksToBeRetained(m) && rx.takes(m) {
+	if err := rx.checkNames(m.Destination); err != nil && len(m.Body) > 0 && retain.IsRequested(m) && rx.takes(m) {
 		return err
 	}
 	return nil
