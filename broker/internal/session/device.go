@@ -2,19 +2,17 @@ package session
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/weirmq/weirmq/broker/internal/auth"
 	"github.com/weirmq/weirmq/broker/internal/link"
-	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
 // Recollection returns, once, what the shard had kept of the session of a login with a Device.
 func (s *Session) Recollection() (r link.Recollection, err error) {
-	answer := s.recollection
+	err = json.Unmarshal(s.recollection, &r)
 	s.recollection = nil
-	return r, json.Unmarshal(answer, &r)
+	return r, err
 }
 
 // SendOnce is Send, except that it notes a packet identifier in the MQTT
@@ -49,15 +47,5 @@ func (c *Consumer) Resubscribe(durable string, replay bool, reply Reply) {
 
 // MayRead reports whether the session's user may read from a destination, by this instance's configuration.
 func (s *Session) MayRead(d segment.Destination) bool {
-	return s.hub.options.Config().Rights.Allows(auth.Identity{User: s.connect.User, Groups: s.connect.Groups}, auth.Read, d)
-}
-
-// withoutRetainFlag returns a message as subscribers of other protocols get it, so that one that forwards it retains nothing.
-func withoutRetainFlag(m *segment.Message) *segment.Message {
-	if !strings.Contains(string(m.Properties), retain.RequestProperty) || !retain.IsRequested(m) {
-		return m
-	}
-	shown := *m
-	shown.Properties = m.Properties.Without(retain.RequestProperty)
-	return &shown
+	return s.hub.options.Config().Rights.Allows(s.identity(), auth.Read, d)
 }

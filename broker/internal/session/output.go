@@ -1,7 +1,10 @@
 package session
 
 import (
+	"strings"
+
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/internal/retain"
 	"github.com/weirmq/weirmq/segment"
 )
 
@@ -124,6 +127,16 @@ func (s *Session) take(batch []Output) []Output {
 		batch = append(batch, o)
 	}
 	return batch
+}
+
+// withoutRetainFlag returns a message as subscribers of other protocols get it, so that one that forwards it retains nothing.
+func withoutRetainFlag(m *segment.Message) *segment.Message {
+	if !strings.Contains(string(m.Properties), retain.RequestProperty) || !retain.IsRequested(m) {
+		return m
+	}
+	shown := *m
+	shown.Properties = m.Properties.Without(retain.RequestProperty)
+	return &shown
 }
 
 // Withhold says how many bytes of deliveries, by Message.Size, the protocol has had from Next and

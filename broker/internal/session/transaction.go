@@ -101,7 +101,7 @@ func (tx *Tx) add(s *Session, m *segment.Message, span trace.Span, awaited bool)
 func (s *Session) mayWrite(d segment.Destination) *link.Error {
 	if rights := s.hub.options.Config().Rights; rights != nil {
 		for _, part := range d.Parts() {
-			if !rights.Allows(auth.Identity{User: s.connect.User, Groups: s.connect.Groups}, auth.Write, part) {
+			if !rights.Allows(s.identity(), auth.Write, part) {
 				return link.Errorf(link.Forbidden, "user %q is not authorized to write to %s", s.connect.User, part)
 			}
 		}
