@@ -106,6 +106,11 @@ var documented = map[string]func(*testing.T, *Config){
 		equal(t, c.Advisories, true, c.PolicyFor(queue("orders")).Advise, Advise{Consumed: true, Full: true, IncludeBody: true},
 			c.PolicyFor(topic("temp-topic://a")).Advise, Advise{NoConsumers: true})
 	},
+	"Networks of brokers": func(t *testing.T, c *Config) {
+		b := c.Bridges[0]
+		equal(t, len(c.Bridges), 1, b.Name, "east", b.Duplex, true, b.Excluded, []segment.Destination{queue("private.>")},
+			b.Addresses, []BridgeAddress{{Address: "east-1:61616"}, {Address: "east-2:61616"}})
+	},
 	"Users and rights": func(t *testing.T, c *Config) {
 		shop, _ := c.Users.Authenticate("shop", "s3cret")
 		guest, _ := c.Users.Authenticate("", "")
