@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/operate"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/shard"
 	"github.com/weirmq/weirmq/segment"
@@ -115,6 +116,8 @@ func TestLimitsOnStoredText(t *testing.T) {
 		long.Durable = "another"
 		_, err = c.trySubscribe("topic://t", long)
 		w.overLimit(err, "selectors of durable subscriptions")
+		line := operate.Line{Subscription: &operate.Subscription{ClientID: "id", Name: "imported", Destination: named("topic://t"), Selector: long.Selector}}
+		w.overLimit(w.await(c.order(operate.Request{Op: operate.Import, Lines: []operate.Line{line}})), "selectors of durable subscriptions")
 		c.do(func(r session.Reply) { c.RemoveDurable("0", r) })
 		c.subscribe("topic://t", long)
 	})

@@ -116,8 +116,6 @@ func (o *operation) need(d segment.Destination, rights ...auth.Right) *link.Erro
 	return nil
 }
 
-func (o *operation) concerns(d segment.Destination) bool { return o.Concerns(d) }
-
 func (o *operation) sees(h *holder) bool {
 	switch h.Kind {
 	case state.Schedule, state.Branch:
@@ -136,7 +134,7 @@ func (dir *directory) source(o *operation, rights ...auth.Right) (*holder, *link
 	}
 	if o.ClientID != "" || o.Subscription != "" {
 		h := dir.durables[durableKey{o.ClientID, o.Subscription}]
-		if h == nil || !o.sees(h) && !o.Has(auth.Admin, h.Destination) || !o.concerns(h.Destination) {
+		if h == nil || !o.sees(h) && !o.Has(auth.Admin, h.Destination) || !o.Concerns(h.Destination) {
 			return nil, link.Errorf(link.BadDestination, "client %q has no durable subscription %q", o.ClientID, o.Subscription)
 		}
 		return h, o.need(h.Destination, rights...)

@@ -45,7 +45,7 @@ func (o *operation) names(conn *connection) bool {
 	if o.Search != "" && !strings.Contains(strings.ToLower(conn.ID+"\n"+conn.ClientID+"\n"+conn.User+"\n"+conn.Remote), strings.ToLower(o.Search)) {
 		return false
 	}
-	return o.Destination.IsZero() || conn.uses(o.concerns)
+	return o.Destination.IsZero() || conn.uses(o.Concerns)
 }
 
 // uses reports whether the connection consumes from, has a producer for or has last sent to a destination that passes.

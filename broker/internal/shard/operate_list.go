@@ -164,7 +164,7 @@ func (li *listings) consumers(o *operation) operate.Page[operate.Consumer] {
 	var all []*consumer
 	for _, in := range li.roster.instances {
 		for _, c := range in.consumers {
-			if !c.stopped && o.concerns(c.Destination) && o.Reads(c.Destination) {
+			if !c.stopped && o.Concerns(c.Destination) && o.Reads(c.Destination) {
 				all = append(all, c)
 			}
 		}
@@ -193,7 +193,7 @@ func (li *listings) subscriptions(o *operation) operate.Page[operate.Subscriptio
 	for _, h := range li.directory.durables {
 		named := (o.ClientID == "" || o.ClientID == h.ClientID) && (o.Subscription == "" || o.Subscription == h.Name)
 		found := search == "" || strings.Contains(strings.ToLower(h.ClientID+"\n"+h.Name+"\n"+h.Destination.Name), search)
-		if named && found && o.concerns(h.Destination) && o.sees(h) {
+		if named && found && o.Concerns(h.Destination) && o.sees(h) {
 			all = append(all, ranked{h, li.rankSubscription(h, o.Sort)})
 		}
 	}
@@ -247,7 +247,7 @@ func (li *listings) inventory(o *operation) []operate.Stock {
 	var destinations, subscriptions []operate.Stock
 	for _, h := range inOrder(li.holdings.byID) {
 		switch {
-		case h.Destination.Kind.IsTemporary() || !o.concerns(h.Destination) || !o.sees(h):
+		case h.Destination.Kind.IsTemporary() || !o.Concerns(h.Destination) || !o.sees(h):
 		case h.Kind == state.Destination && !isAdvisory(h.Destination):
 			stock := operate.Stock{Line: operate.Line{Destination: h.Destination}}
 			if !h.isTopic() {

@@ -38,7 +38,7 @@ func (rl *retainedLister) serve(o *operation) {
 	}
 	wanted := sieve{headers: func(m *segment.Message) bool {
 		topic := h.source(m)
-		return retain.IsMarked(m) && !m.Expired(rl.now.UnixMilli()) && o.concerns(topic) && o.Reads(topic)
+		return retain.IsMarked(m) && !m.Expired(rl.now.UnixMilli()) && o.Concerns(topic) && o.Reads(topic)
 	}}
 	sp := span{holder: h, after: o.After, through: cmp.Or(o.Through, rl.holdings.lastNumber)}
 	rl.stepper.scanFor(o, sp, fetchCount, wanted, func(entries []segment.Entry, _ *span) (operate.Step, *link.Error) {
@@ -49,7 +49,7 @@ func (rl *retainedLister) serve(o *operation) {
 
 func (rl *retainedLister) topics(o *operation) (topics []segment.Destination) {
 	for _, h := range inOrder(rl.holdings.byID) {
-		if h.isTopic() && h.depth() > 0 && !h.Destination.Kind.IsTemporary() && o.concerns(h.Destination) && o.sees(h) {
+		if h.isTopic() && h.depth() > 0 && !h.Destination.Kind.IsTemporary() && o.Concerns(h.Destination) && o.sees(h) {
 			topics = append(topics, h.Destination)
 		}
 	}

@@ -30,7 +30,7 @@ func (o *operation) sieve() (sieve, *link.Error) {
 	v := sieve{selector: compiled}
 	if o.ID != "" || o.Schedule {
 		v.headers = func(m *segment.Message) bool {
-			return (o.ID == "" || m.ID.String() == o.ID) && (!o.Schedule || o.concerns(m.Destination) && o.Reads(m.Destination))
+			return (o.ID == "" || m.ID.String() == o.ID) && (!o.Schedule || o.Concerns(m.Destination) && o.Reads(m.Destination))
 		}
 	}
 	return v, nil
