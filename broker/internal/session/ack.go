@@ -60,6 +60,9 @@ func (c *Consumer) Ack(ack Ack, reply Reply) {
 	defer s.hub.mu.Unlock()
 	ack.Cause = ack.Cause[:min(len(ack.Cause), maxCause)]
 	if d := c.unsettled.Get(uint64(ack.Last)); ack.Duplicate && d != nil && d.repeat {
+		if c.mayHoldTwin(*d) {
+			s.evict(errTwoCopies) // on a new socket the client starts afresh
+		}
 		ack.First, ack.Outcome, ack.Cause = ack.Last, link.Consumed, ""
 	}
 	switch {

@@ -43,6 +43,8 @@ type Consumer struct {
 	resize     *link.Resize
 	pull       *link.Pull
 	groups     map[link.Group]bool
+	// hasPrepared says that an XA branch has been prepared with messages of this consumer.
+	hasPrepared bool
 
 	unsettled unsettled
 	openAck   *link.Ack // its latest, which more acknowledgements may be able to join

@@ -188,7 +188,7 @@ func (s *Session) commit(tx *Tx, command *link.Commit, reply Reply) {
 		s.audit(unschedule, removals...)
 		tx.release(func(c *Consumer, d *delivery) {
 			if command.XID != "" {
-				tx.prepared = append(tx.prepared, preparedDelivery{c, *d})
+				tx.prepared, c.hasPrepared = append(tx.prepared, preparedDelivery{c, *d}), true
 			}
 			c.unsettled.Remove(uint64(d.tag))
 		})

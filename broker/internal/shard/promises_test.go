@@ -103,6 +103,45 @@ func TestATransactionCannotConsumeOneMessageTwice(t *testing.T) {
 	})
 }
 
+func TestRejectingTheTwinOfAnUnfinishedMessageDoesNotConsumeIt(t *testing.T) {
+	rollBackAfter := func(fault func(*world)) func(*world, *client, *consumer, session.Tag) {
+		return func(w *world, c *client, sub *consumer, tag session.Tag) {
+			tx, err := c.Branch("xid", true)
+			w.must(err)
+			sub.Ack(session.Ack{Last: tag, Tx: tx}, nil)
+			c.do(func(r session.Reply) { c.Prepare(tx, 0, r) })
+			fault(w)
+			c.do(func(r session.Reply) { c.Decide("xid", false, r) })
+		}
+	}
+	for name, comeBack := range map[string]func(*world, *client, *consumer, session.Tag){
+		"its branch is rolled back by a new owner":  rollBackAfter((*world).crashOwner),
+		"its branch is rolled back over a new link": rollBackAfter((*world).relink),
+		"it has been elsewhere": func(w *world, _ *client, _ *consumer, _ session.Tag) {
+			w.elsewhere(func() {
+				heir := w.connect().subscribe("in")
+				w.run(link.Grace)
+				heir.expect("order")
+			})
+			w.run(link.Grace)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, "", func(w *world) {
+				c := w.connect()
+				c.send("in", "order")
+				sub := c.subscribe("in")
+				comeBack(w, c, sub, sub.expect("order")[0].Tag)
+				twin := sub.expect("order")[0].Tag
+				sub.Ack(session.Ack{First: twin, Last: twin, Outcome: link.Rejected, Duplicate: true}, nil)
+				c.Flush()
+				w.equal("evicted", c.isEvicted(), true)
+				w.drain("in", "order")
+			})
+		})
+	}
+}
+
 func TestATransactionDoesNotMissWhatACrashHasTaken(t *testing.T) {
 	scenario(t, "", func(w *world) {
 		c := w.connect()
