@@ -16,8 +16,12 @@ public final class JmsDrain {
     long began = System.nanoTime();
     MessageConsumer consumer = session.createConsumer(session.createQueue(args[1]));
     for (int left = Integer.parseInt(args[2]) - 1; left >= 0; left--) {
-      if (consumer.receive(30_000) == null) {
-        throw new IllegalStateException((left + 1) + " messages did not come");
+      if (consumer.receive(20) == null) {
+        session.commit(); // ActiveMQ reads on in a backlog only when something is acknowledged
+        if (consumer.receive(30_000) == null) {
+          System.err.println((left + 1) + " messages did not come");
+          System.exit(1); // or the client's threads would keep it alive
+        }
       }
       if (left % BATCH == 0) {
         session.commit();
