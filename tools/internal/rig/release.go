@@ -45,7 +45,7 @@ func BuildLastRelease(ctx context.Context, dir string) (string, error) {
 
 func build(ctx context.Context, source, dir string) (string, error) {
 	binary := filepath.Join(dir, "weirmq")
-	compiler := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/weirmq/weirmq/cmd/weirmq")
+	compiler := exec.CommandContext(ctx, "go", "build", "-ldflags=-w", "-o", binary, "github.com/weirmq/weirmq/cmd/weirmq")
 	compiler.Dir = source
 	if out, err := compiler.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building weirmq, which works only inside a clone: %w\n%s", err, out)
