@@ -152,6 +152,7 @@ func TestTheLeastRecentlyWrittenAreForgotten(t *testing.T) {
 
 func FuzzRecords(f *testing.F) {
 	f.Add(AppendRecords(nil, everyRecord))
+	f.Add(AppendRecords(nil, []Record{Retain{Topic: "", Number: 1}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		d := NewDecoder(data)
 		records := d.Records()

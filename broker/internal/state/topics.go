@@ -178,7 +178,7 @@ func (t *Topics) extend(leaf string) bool {
 			return false
 		}
 		name = append(name[:shared], d.Bytes()...)
-		if number += unzigzag(d.Uint()); number == 0 || d.failed || string(name) <= string(previous) {
+		if number += unzigzag(d.Uint()); number == 0 || d.failed || t.count > 0 && string(name) <= string(previous) {
 			return false
 		}
 		previous = append(previous[:0], name...)
