@@ -131,15 +131,20 @@ func happensOnce(command link.Command) bool {
 
 // refuseStranger answers a connection that was refused or evicted.
 func (ip *interpreter) refuseStranger(c call, command link.Command) {
-	switch command.(type) {
-	case *link.Disconnect, *link.Unsubscribe, *link.Ack:
+	var harmless bool
+	switch command := command.(type) {
+	case *link.Disconnect, *link.Unsubscribe:
+		harmless = true
+	case *link.Ack:
+		harmless = !command.Awaited || c.Repeated // its messages have gone back, so a receipt would be untrue
+	}
+	switch {
+	case harmless:
 		ip.calls.finish(c, nil)
+	case c.Repeated && happensOnce(command):
+		ip.calls.finishDurably(c)
 	default:
-		if c.Repeated && happensOnce(command) {
-			ip.calls.finishDurably(c)
-		} else {
-			ip.calls.finish(c, link.Errorf(link.Unavailable, "the connection is closed"))
-		}
+		ip.calls.finish(c, link.Errorf(link.Unavailable, "the connection is closed"))
 	}
 }
 

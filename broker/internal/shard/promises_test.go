@@ -103,6 +103,35 @@ func TestATransactionCannotConsumeOneMessageTwice(t *testing.T) {
 	})
 }
 
+func TestAnAcknowledgementBehindAnEvictionIsNotConfirmed(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		c := w.connect()
+		c.send("in", "order")
+		c.send("other", "note")
+		sub, other := c.subscribe("in"), c.subscribe("other")
+		tx, err := c.Begin()
+		w.must(err)
+		sub.Ack(session.Ack{Last: sub.expect("order")[0].Tag, Tx: tx}, nil)
+		note := other.expect("note")[0].Tag
+		w.elsewhere(func() {
+			heir := w.connect().subscribe("in")
+			w.run(link.Grace)
+			heir.expect("order")
+			heir.ackAll()
+		})
+		down := w.down
+		w.refused(c.try(func(r session.Reply) {
+			w.down = func(eviction link.Events) {
+				other.Ack(session.Ack{Last: note}, r) // it crosses the eviction on the link
+				w.down = down
+				down(eviction)
+			}
+			c.Commit(tx, 0, nil)
+		}), link.Unavailable)
+		w.drain("other", "note")
+	})
+}
+
 func TestRejectingTheTwinOfAnUnfinishedMessageDoesNotConsumeIt(t *testing.T) {
 	rollBackAfter := func(fault func(*world)) func(*world, *client, *consumer, session.Tag) {
 		return func(w *world, c *client, sub *consumer, tag session.Tag) {

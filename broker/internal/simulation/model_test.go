@@ -232,7 +232,7 @@ func (m *model) checkCount(d *delivery) {
 		if before.seen || before.blamed {
 			most++
 		}
-		unsure = unsure || before.unsure
+		unsure = unsure || before.unsure || !before.reader.closed // the news that it was evicted is on its way
 	}
 	if unsure {
 		most++
