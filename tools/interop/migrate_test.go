@@ -106,7 +106,8 @@ func (p *pair) summary(t *testing.T, code int, flags ...string) map[string]strin
 func expect(t *testing.T, got, starts map[string]string) {
 	t.Helper()
 	for name, start := range starts {
-		if line := got[name]; line != start && !(strings.HasSuffix(start, "…") && strings.HasPrefix(line, strings.TrimSuffix(start, "…"))) {
+		prefix, open := strings.CutSuffix(start, "…")
+		if line := got[name]; line != start && (!open || !strings.HasPrefix(line, prefix)) {
 			t.Errorf("%s: got %q, want %q", name, line, start)
 		}
 	}
