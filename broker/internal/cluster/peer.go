@@ -109,9 +109,7 @@ func (p *peer) closeAfter(last note) {
 
 func (p *peer) sendCommands(c link.Commands) { p.send(link.Frame{Commands: &c}, len(c.List)) }
 
-func (p *peer) sendEvents(e link.Events) {
-	p.send(link.Frame{Events: &e}, len(e.Results)+len(e.Deliveries)+len(e.Evictions))
-}
+func (p *peer) sendEvents(e link.Events) { p.send(link.Frame{Events: &e}, e.Len()) }
 
 func (p *peer) tell(what note) {
 	text, err := json.Marshal(what)

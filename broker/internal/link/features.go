@@ -24,12 +24,14 @@ const (
 	Standby
 	// Ages is ResumedConnection.Age and ResumedConsumer.Silence.
 	Ages
+	// Forfeits is Events.Forfeits.
+	Forfeits
 
 	AllFeatures Features = 1<<iota - 1
 )
 
 // featureNames is what the features are called between instances, in the order of their bits.
-var featureNames = []string{"format-2", "rejoins", "crash-horizon", "consumer-eviction", "standby", "ages"}
+var featureNames = []string{"format-2", "rejoins", "crash-horizon", "consumer-eviction", "standby", "ages", "forfeits"}
 
 // Has reports whether the set includes all of another.
 func (f Features) Has(other Features) bool { return f&other == other }

@@ -77,12 +77,25 @@ type Ref struct {
 // Events is one batch from the shard. Its fields take effect in this order.
 type Events struct {
 	Epoch      uint64
+	Forfeits   []Forfeit
 	Results    []Result // in the order in which their clients are to hear
 	Deliveries []Delivery
 	Evictions  []Eviction
 	// HandedOver ends the link: the owner has answered every command that it
 	// acted on, so even non-persistent sends can safely be sent again.
 	HandedOver bool
+}
+
+// Len returns how many events there are, the hand-over aside.
+func (e *Events) Len() int {
+	return len(e.Forfeits) + len(e.Results) + len(e.Deliveries) + len(e.Evictions)
+}
+
+// Forfeit names messages that a resumed consumer says it has, and that have gone to others meanwhile.
+// Its instance must not name them again, or a later owner might believe it and not the others.
+type Forfeit struct {
+	Consumer uint64
+	Refs     []Ref
 }
 
 // Result ends a command.

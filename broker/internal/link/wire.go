@@ -139,6 +139,12 @@ func (w *Writer) writeEvents(batch *Events) {
 		c.b = append(c.b, tag)
 	}
 	begin()
+	if c.agreed.Has(Forfeits) {
+		for i := range batch.Forfeits {
+			next(forfeitEvent)
+			c.forfeit(&batch.Forfeits[i])
+		}
+	}
 	for i := range batch.Results {
 		r := &batch.Results[i]
 		if !r.isBare() {

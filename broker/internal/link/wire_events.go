@@ -7,6 +7,7 @@ const (
 	deliveryEvent
 	evictionEvent
 	handedOverEvent
+	forfeitEvent
 )
 
 func (r *Reader) readEvents() *Events {
@@ -23,6 +24,8 @@ func (r *Reader) readEvents() *Events {
 			c.delivery(extend(&r.deliveries))
 		case evictionEvent:
 			c.eviction(extend(&batch.Evictions))
+		case forfeitEvent:
+			c.forfeit(extend(&batch.Forfeits))
 		case handedOverEvent:
 			batch.HandedOver = true
 		default:
@@ -45,6 +48,11 @@ func (c *coder) result(r *Result) {
 	unsigned(c, &r.Seq)
 	c.refusal(&r.Err)
 	c.bytes(&r.Answer)
+}
+
+func (c *coder) forfeit(f *Forfeit) {
+	unsigned(c, &f.Consumer)
+	list(c, &f.Refs, (*coder).ref)
 }
 
 func (c *coder) eviction(e *Eviction) {

@@ -92,7 +92,9 @@ func (c *Consumer) settle(ack Ack, reply Reply) {
 	before := c.unsettled.Len()
 	for tag, d := range c.unsettled.Between(uint64(ack.First), uint64(ack.Last)) {
 		if d.tx == nil {
-			command.Refs = append(command.Refs, d.ref)
+			if !d.forfeited {
+				command.Refs = append(command.Refs, d.ref)
+			}
 			c.unsettled.Remove(tag)
 		}
 	}

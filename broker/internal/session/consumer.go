@@ -19,7 +19,8 @@ type delivery struct {
 	id  segment.MessageID
 	tx  *Tx // that has acknowledged it
 
-	repeat bool // it came marked as redelivered
+	repeat    bool // it came marked as redelivered
+	forfeited bool // an owner has given the message to another consumer since
 }
 
 // AllSeen, given to Consumer.Close, says that any message that was handed out may have been seen.
@@ -45,6 +46,8 @@ type Consumer struct {
 	groups     map[link.Group]bool
 	// hasPrepared says that an XA branch has been prepared with messages of this consumer.
 	hasPrepared bool
+	// hasForfeited says that some of its deliveries may be forfeited.
+	hasForfeited bool
 
 	unsettled unsettled
 	openAck   *link.Ack // its latest, which more acknowledgements may be able to join

@@ -223,6 +223,11 @@ func (h *Hub) flush() {
 func (h *Hub) receive(events link.Events) {
 	defer events.Recycle()
 	h.heard = time.Now()
+	for _, forfeit := range events.Forfeits {
+		if c := h.consumers[forfeit.Consumer]; c != nil {
+			c.forfeit(forfeit.Refs)
+		}
+	}
 	for _, result := range events.Results {
 		h.finish(result)
 	}

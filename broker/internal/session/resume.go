@@ -136,7 +136,9 @@ func (s *Session) resumed(acknowledged map[uint64][]link.Ref) link.ResumedConnec
 			resumed.Silence = time.Since(c.busySince)
 		}
 		for _, d := range c.unsettled.All() {
-			resumed.Unsettled = append(resumed.Unsettled, d.ref)
+			if !d.forfeited {
+				resumed.Unsettled = append(resumed.Unsettled, d.ref)
+			}
 		}
 		if c.subscribe.Browser {
 			resumed.Unsettled = []link.Ref{c.browsed}

@@ -175,7 +175,7 @@ func (s *Session) commit(tx *Tx, command *link.Commit, reply Reply) {
 	}
 	command.Messages = tx.messages
 	for _, e := range tx.acks {
-		command.Settlements = append(command.Settlements, e.Settlement)
+		command.Settlements = append(command.Settlements, e.settlement())
 	}
 	bytes, removals := tx.bytes, scheduleRemovals(tx.messages...)
 	tx.finish()

@@ -109,7 +109,7 @@ func (ip *interpreter) run(c call, command link.Command) {
 	case *link.Decide:
 		ip.branches.decide(c, command)
 	case *link.Recover:
-		ip.calls.reply(c, ip.branches.visibleTo(conn))
+		ip.branches.list(c)
 	case *link.Operate:
 		ip.operator.operate(c, command.Request)
 	default:

@@ -35,13 +35,14 @@ type instance struct {
 
 	resentThrough  uint64 // the commands up to this were made before its link
 	givenToCrashed uint64 // as in link.Resume
-	overdue        bool   // it had been given up, so what it had of earlier owners may have gone elsewhere
+	linkedLate     bool   // it had been given up before this link
+	overdue        bool   // before any link, so what it had of earlier owners may have gone elsewhere
 }
 
 func (in *instance) takeEvents() (link.Events, bool) {
 	events := in.events
 	events.Results = in.books.TakeAnswers()
-	some := len(events.Results)+len(events.Deliveries)+len(events.Evictions) > 0 || events.HandedOver
+	some := events.Len() > 0 || events.HandedOver
 	if some {
 		in.events = link.Events{}
 	}

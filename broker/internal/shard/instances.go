@@ -137,7 +137,8 @@ func (is *instances) resume(name string, batch link.Commands) {
 	in.books.Relink(batch)
 	in.linked, in.events, in.backlog = true, link.Events{}, nil
 	in.resentThrough, in.givenToCrashed = batch.Resume.High, batch.Resume.GivenToCrashed
-	in.overdue = in.overdue || !in.books.IsPresent() && name != is.options.Instance
+	in.linkedLate = !in.books.IsPresent() && name != is.options.Instance
+	in.overdue = in.overdue || in.linkedLate
 	is.ledger.SetPresent(in.books, name != is.options.Instance)
 
 	known := in.liveConsumers()

@@ -11,7 +11,7 @@ func repeatsAMessage(settlements []link.Settlement) bool {
 	met := map[link.Ref]bool{}
 	for _, settlement := range settlements {
 		for _, ref := range settlement.Refs {
-			if met[ref] {
+			if ref.Volatile = false; met[ref] { // a forfeited copy is never volatile
 				return true
 			}
 			met[ref] = true

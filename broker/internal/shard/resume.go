@@ -73,6 +73,7 @@ func (co *consumers) resume(conn *connection, r link.ResumedConsumer) *link.Erro
 		}
 	}
 	co.retakeAll(c, r.Unsettled)
+	co.contest(c, r.Unsettled)
 	for _, group := range r.Groups {
 		if a := c.attachments[group.Holder]; a != nil && !c.stopped {
 			a.takeGroup(group.ID)
@@ -97,6 +98,37 @@ func (co *consumers) retakeAll(c *consumer, refs []link.Ref) {
 			}
 		}
 	}
+}
+
+// contest deals with the messages that a resumed consumer names and that were not waiting.
+func (co *consumers) contest(c *consumer, refs []link.Ref) {
+	in, forfeit := c.conn.instance, link.Forfeit{Consumer: c.Consumer}
+	for _, ref := range refs {
+		if c.flight(ref) == nil && !co.takeFromLeaver(c, ref) && co.settler.wentElsewhere(in, ref) {
+			forfeit.Refs = append(forfeit.Refs, ref)
+		}
+	}
+	if len(forfeit.Refs) > 0 {
+		in.events.Forfeits = append(in.events.Forfeits, forfeit)
+	}
+}
+
+// takeFromLeaver prefers a live consumer's word to that of one that has closed. The
+// latter's instance names its messages until it hears that they have been given back.
+func (co *consumers) takeFromLeaver(c *consumer, ref link.Ref) bool {
+	h := co.holdings.byID[ref.Holder]
+	if h == nil || c.stopped || c.conn.instance.linkedLate {
+		return false
+	}
+	for _, leaver := range h.leavers {
+		if leaver.consumer.stopped {
+			if slot, ok := leaver.flights.Remove(ref.Number); ok {
+				c.attachmentTo(h).flights.Add(slot.Number, slot)
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // abandon marks what the consumers of a connection that cannot be resumed have had.

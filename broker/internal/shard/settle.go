@@ -47,8 +47,7 @@ func (st *settler) check(conn *connection, settlements []link.Settlement) (store
 		c := conn.instance.consumers[settlement.Consumer]
 		for _, ref := range settlement.Refs {
 			slot := c.flight(ref)
-			lostInCrash := ref.Volatile && ref.Number>>counterBits < st.options.Epoch && !conn.instance.overdue
-			if slot == nil && !lostInCrash && st.holdings.byID[ref.Holder] != nil {
+			if slot == nil && st.wentElsewhere(conn.instance, ref) {
 				st.agenda.evict(conn, errWentElsewhere)
 				return false, errWentElsewhere
 			}
@@ -56,6 +55,12 @@ func (st *settler) check(conn *connection, settlements []link.Settlement) (store
 		}
 	}
 	return stored, nil
+}
+
+// wentElsewhere tells, of a message that is not with the instance that names it, whether another may have got it.
+func (st *settler) wentElsewhere(in *instance, ref link.Ref) bool {
+	lostInCrash := ref.Volatile && ref.Number>>counterBits < st.options.Epoch && !in.overdue
+	return !lostInCrash && st.holdings.byID[ref.Holder] != nil
 }
 
 // land takes a message out of flight.

@@ -105,17 +105,19 @@ func (xa *branches) mayDecide(conn *connection, b *branch) bool {
 	return b.holder.User == conn.User || xa.accessOf(conn).Everywhere(auth.Admin)
 }
 
-func (xa *branches) visibleTo(conn *connection) []string {
+// list answers a transaction manager, which takes a branch that is missing to be finished.
+func (xa *branches) list(c call) {
 	ids := append([]string{}, slices.Sorted(maps.Keys(xa.byXID))...)
-	return slices.DeleteFunc(ids, func(id string) bool { return !xa.mayDecide(conn, xa.byXID[id]) })
+	xa.ledger.ProveOwner(c.Call)
+	xa.calls.reply(c, slices.DeleteFunc(ids, func(id string) bool { return !xa.mayDecide(c.conn, xa.byXID[id]) }))
 }
 
 func (xa *branches) decide(c call, decide *link.Decide) {
 	b := xa.byXID[decide.XID]
 	switch {
 	case b == nil:
-		// It may have been decided a moment ago, and that must be durable before anybody hears so.
-		xa.ledger.WaitForAll(c.conn.caller)
+		// It may have been decided a moment ago, or prepared under a later owner.
+		xa.ledger.ProveOwner(c.Call)
 		xa.calls.finish(c, link.Errorf(link.UnknownBranch, "transaction %s is not prepared", decide.XID))
 	case !xa.mayDecide(c.conn, b):
 		xa.calls.finish(c, link.Errorf(link.Forbidden, "transaction %s belongs to another user", decide.XID))

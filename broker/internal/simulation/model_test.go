@@ -224,7 +224,7 @@ func (m *model) receive(r *reader, o session.Output) {
 func (m *model) checkCount(d *delivery) {
 	faults := !m.isCalmSince(d.work.asked) || m.crashedSince(d.work)
 	var least, most uint32
-	unsure := faults
+	unsure := faults || m.mayHaveEvictedSince(d.work.asked)
 	for _, before := range d.deliveries {
 		if before.told && !faults {
 			least++
@@ -238,6 +238,13 @@ func (m *model) checkCount(d *delivery) {
 		most++
 	}
 	m.expect(least <= d.count && d.count <= most, miscounted, "%v has count %d, and should have %d to %d", d.entry, d.count, least, most)
+}
+
+// mayHaveEvictedSince reports whether a commit may have cost its client the connection, with deliveries on their way.
+func (m *model) mayHaveEvictedSince(t time.Time) bool {
+	return slices.ContainsFunc(m.works, func(w *work) bool {
+		return w.transacted && w.state != confirmed && !w.asked.Add(recovery).Before(t) && slices.ContainsFunc(w.ends, (*delivery).mayBeStale)
+	})
 }
 
 func (m *model) checkRepeat(before, d *delivery) {

@@ -1,0 +1,74 @@
+package shard_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/objstore"
+)
+
+func (c *client) commitUpTo(sub *consumer, o session.Output) error {
+	tx, err := c.Begin()
+	c.w.must(err)
+	sub.Ack(session.Ack{Last: o.Tag, Tx: tx}, nil)
+	c.SendIn(tx, c.message("out", "invoice"), nil)
+	return c.try(func(r session.Reply) { c.Commit(tx, 0, r) })
+}
+
+func TestALaterOwnerDoesNotBelieveAConsumerWhoseMessageWentElsewhere(t *testing.T) {
+	for name, kind := range map[string][]option{"persistent": nil, "non-persistent": {transient}} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, "", func(w *world) {
+				former, heir := w.connect(), w.connect()
+				former.send("in", "order", kind...)
+				stale := former.subscribe("in", link.Subscribe{Prefetch: 1})
+				old := stale.expect("order")[0]
+				w.elsewhere(func() {
+					passing := w.connect().subscribe("in")
+					w.run(link.Grace)
+					passing.expect("order")
+				})
+				sub := heir.subscribe("in")
+				w.run(link.Grace)
+				got := sub.expect("order")[0]
+
+				w.crashOwner()
+				w.must(heir.commitUpTo(sub, got))
+				w.refused(former.commitUpTo(stale, old), link.RolledBack)
+				w.drain("out", "invoice")
+			})
+		})
+	}
+}
+
+func TestAClosedConsumerDoesNotTakeBackWhatAnotherHasGot(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		leaver, heir := w.connect(), w.connect()
+		leaver.send("in", "first second")
+		leaver.subscribe("in").expect("first second")
+		sub := heir.subscribe("in")
+		leaver.Close(nil)
+		w.settle()
+		w.relink() // before the close is confirmed
+		sub.expect("first second")
+	})
+}
+
+func TestOnlyAnOwnerThatCanWriteSaysThatABranchIsUnknown(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		decider, recoverer := w.connect(), w.connect()
+		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("out of reach")} })
+		decided := decider.start(func(r session.Reply) { decider.Decide("prepared later", true, r) })
+		listed := recoverer.start(recoverer.Recover)
+		w.run(aWhile)
+		for _, o := range []*outcome{decided, listed} {
+			answered, _ := o.result()
+			w.equal("answered", answered, false)
+		}
+		w.setFault(nil)
+		w.refused(w.await(decided), link.UnknownBranch)
+		w.must(w.await(listed))
+	})
+}
