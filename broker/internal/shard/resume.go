@@ -113,15 +113,15 @@ func (co *consumers) contest(c *consumer, refs []link.Ref) {
 	}
 }
 
-// takeFromLeaver prefers a live consumer's word to that of one that has closed. The
-// latter's instance names its messages until it hears that they have been given back.
+// takeFromLeaver prefers the word of the consumer that is less far gone. The instance of
+// one that has closed names its messages until it hears that they have been given back.
 func (co *consumers) takeFromLeaver(c *consumer, ref link.Ref) bool {
 	h := co.holdings.byID[ref.Holder]
-	if h == nil || c.stopped || c.conn.instance.linkedLate {
+	if h == nil || c.conn.instance.linkedLate {
 		return false
 	}
 	for _, leaver := range h.leavers {
-		if leaver.consumer.stopped {
+		if other := leaver.consumer; other.stopped && (!c.stopped || other.conn.isParting() && !c.conn.isParting()) {
 			if slot, ok := leaver.flights.Remove(ref.Number); ok {
 				c.attachmentTo(h).flights.Add(slot.Number, slot)
 				return true
@@ -130,6 +130,9 @@ func (co *consumers) takeFromLeaver(c *consumer, ref link.Ref) bool {
 	}
 	return false
 }
+
+// isParting reports whether the connection was resumed without its names, only to finish.
+func (conn *connection) isParting() bool { return conn.ID == "" }
 
 // abandon marks what the consumers of a connection that cannot be resumed have had.
 func (co *consumers) abandon(resumed []link.ResumedConsumer) {

@@ -56,6 +56,24 @@ func TestAClosedConsumerDoesNotTakeBackWhatAnotherHasGot(t *testing.T) {
 	})
 }
 
+func TestAClosedConnectionDoesNotTakeBackWhatAnotherHasAcknowledged(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		leaver, heir := w.connect(), w.connect()
+		leaver.send("in", "first second")
+		leaver.subscribe("in").expect("first second")
+		sub := heir.subscribe("in")
+		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} })
+		leaver.Close(nil)
+		sub.Ack(session.Ack{Last: sub.expect("first second")[1].Tag}, nil)
+		closed := heir.start(func(r session.Reply) { sub.Close(0, r) })
+		w.journal.Abandon()
+		w.setFault(nil)
+		w.takeOver("")
+		w.must(w.await(closed))
+		w.drain("in", "")
+	})
+}
+
 func TestOnlyAnOwnerThatCanWriteSaysThatABranchIsUnknown(t *testing.T) {
 	scenario(t, "", func(w *world) {
 		decider, recoverer := w.connect(), w.connect()

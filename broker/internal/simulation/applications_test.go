@@ -115,6 +115,9 @@ func (a *applications) failOver(former *client) {
 	if c == nil {
 		return
 	}
+	if time.Since(former.goneAt) < 10*time.Millisecond {
+		a.quickReturn = time.Now()
+	}
 	a.failingOver, c.sequence = a.failingOver[1:], former.sequence
 	for _, w := range former.open {
 		if w.repeatable != nil {

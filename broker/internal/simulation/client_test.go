@@ -20,6 +20,7 @@ type client struct {
 	login    session.Login
 	admitted bool
 	gone     bool
+	goneAt   time.Time
 	giveUp   context.CancelFunc // the login
 	answers  []func()           // not heard yet
 
@@ -104,7 +105,7 @@ func (a *applications) hangUp(c *client) {
 // lose ends a client. What it has not heard of may or may not take effect.
 func (a *applications) lose(c *client) {
 	a.note("%s is gone", c.name)
-	c.gone = true
+	c.gone, c.goneAt = true, time.Now()
 	c.giveUp()
 	for _, r := range c.readers {
 		r.closed = true

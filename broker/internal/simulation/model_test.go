@@ -48,6 +48,7 @@ type model struct {
 	works       []*work
 	subscribers []*reader // that are not durable
 	violations  []violation
+	quickReturn time.Time // when a client last failed over so soon that its login may overtake its close
 
 	tailAtRisk    bool // owner and standby were taken together
 	announcements []string
@@ -240,9 +241,9 @@ func (m *model) checkCount(d *delivery) {
 	m.expect(least <= d.count && d.count <= most, miscounted, "%v has count %d, and should have %d to %d", d.entry, d.count, least, most)
 }
 
-// mayHaveEvictedSince reports whether a commit may have cost its client the connection, with deliveries on their way.
+// mayHaveEvictedSince reports whether a commit or a new login may have ended a connection, with deliveries on their way.
 func (m *model) mayHaveEvictedSince(t time.Time) bool {
-	return slices.ContainsFunc(m.works, func(w *work) bool {
+	return m.quickReturn.After(t) || slices.ContainsFunc(m.works, func(w *work) bool {
 		return w.transacted && w.state != confirmed && !w.asked.Add(recovery).Before(t) && slices.ContainsFunc(w.ends, (*delivery).mayBeStale)
 	})
 }
