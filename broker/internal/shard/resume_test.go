@@ -9,6 +9,8 @@ import (
 	"github.com/weirmq/weirmq/objstore"
 )
 
+func outage(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} }
+
 func (c *client) commitUpTo(sub *consumer, o session.Output) error {
 	tx, err := c.Begin()
 	c.w.must(err)
@@ -62,7 +64,7 @@ func TestAClosedConnectionDoesNotTakeBackWhatAnotherHasAcknowledged(t *testing.T
 		leaver.send("in", "first second")
 		leaver.subscribe("in").expect("first second")
 		sub := heir.subscribe("in")
-		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} })
+		w.setFault(outage)
 		leaver.Close(nil)
 		sub.Ack(session.Ack{Last: sub.expect("first second")[1].Tag}, nil)
 		closed := heir.start(func(r session.Reply) { sub.Close(0, r) })
@@ -74,10 +76,28 @@ func TestAClosedConnectionDoesNotTakeBackWhatAnotherHasAcknowledged(t *testing.T
 	})
 }
 
+func TestWhatABranchConsumedReturnsOnlyWhenItsRollbackIsConfirmed(t *testing.T) {
+	scenario(t, "", func(w *world) {
+		preparer, decider := w.connect(), w.connect()
+		preparer.send("in", "order")
+		sub := preparer.subscribe("in")
+		tx, err := preparer.Branch("branch", true)
+		w.must(err)
+		sub.Ack(session.Ack{Last: sub.expect("order")[0].Tag, Tx: tx}, nil)
+		preparer.do(func(r session.Reply) { preparer.Prepare(tx, 0, r) })
+		w.setFault(outage)
+		decided := decider.start(func(r session.Reply) { decider.Decide("branch", false, r) })
+		sub.expect("")
+		w.setFault(nil)
+		w.must(w.await(decided))
+		sub.expect("order")
+	})
+}
+
 func TestOnlyAnOwnerThatCanWriteSaysThatABranchIsUnknown(t *testing.T) {
 	scenario(t, "", func(w *world) {
 		decider, recoverer := w.connect(), w.connect()
-		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("out of reach")} })
+		w.setFault(outage)
 		decided := decider.start(func(r session.Reply) { decider.Decide("prepared later", true, r) })
 		listed := recoverer.start(recoverer.Recover)
 		w.run(aWhile)

@@ -176,11 +176,22 @@ func (xa *branches) rollBack(b *branch, decider *connection) {
 			c.attachmentTo(h).flights.Add(l.slot.Number, l.slot)
 			continue
 		}
-		h.inFlight--
 		xa.settler.markSeen(h, []cursors.Slot{l.slot}, decider, "its prepared transaction was rolled back")
-		xa.holdings.putBack(h, []cursors.Slot{l.slot})
+		if l.slot.Stored {
+			// Until the rollback is confirmed, the next owner would find the message locked, whoever had got it.
+			xa.ledger.WhenConfirmed(xa.ledger.Ticket(), func() { xa.unlock(l) })
+		} else {
+			xa.unlock(l)
+		}
 	}
 	xa.end(b)
+}
+
+func (xa *branches) unlock(l lock) {
+	if !l.holder.dropped {
+		l.holder.inFlight--
+		xa.holdings.putBack(l.holder, []cursors.Slot{l.slot})
+	}
 }
 
 func (xa *branches) end(b *branch) {
