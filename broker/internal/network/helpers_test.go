@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -199,8 +200,8 @@ func (c *client) expect(bodies ...string) *client {
 // proxy stands before a broker, and can lose its answers.
 type proxy struct {
 	net.Listener
-	deaf   atomic.Bool
-	latest atomic.Pointer[net.Conn]
+	deaf    atomic.Bool
+	callers sync.Map // a starting broker may dial twice
 }
 
 // newProxy hangs up on everybody if it has no target.
@@ -226,7 +227,7 @@ func (p *proxy) serve(caller net.Conn, target string) {
 	if err != nil {
 		return
 	}
-	p.latest.Store(&caller)
+	p.callers.Store(caller, true)
 	go func() {
 		_, _ = io.Copy(callee, caller) // either way it has ended
 		callee.Close()
@@ -241,8 +242,10 @@ func (p *proxy) serve(caller net.Conn, target string) {
 	}
 }
 
-// cut ends the latest connection, and lets later ones hear.
+// cut ends the connections so far, and lets later ones hear.
 func (p *proxy) cut() {
-	(*p.latest.Load()).Close()
+	for caller := range p.callers.Range {
+		caller.(net.Conn).Close()
+	}
 	p.deaf.Store(false)
 }
