@@ -24,8 +24,8 @@ const (
 	settleTime = 4 * time.Second
 )
 
-// standing is how much of an object is still needed.
-type standing struct {
+// objectUse is how much of an object is still needed.
+type objectUse struct {
 	object    *object
 	used      int64
 	wasteful  bool
@@ -37,9 +37,9 @@ type standing struct {
 
 // census counts what is needed of each object. It counts again only where the needed numbers have changed.
 type census struct {
-	memory    int64
-	needed    *roaring64.Bitmap
-	standings map[objectID]*standing
+	memory int64
+	needed *roaring64.Bitmap
+	uses   map[objectID]*objectUse
 }
 
 // window is the size of the messages that compaction sorts at a time.
@@ -52,11 +52,11 @@ func (c *census) take(im *image) (unneeded []objectID) {
 	if c.needed != nil {
 		changed = roaring64.Xor(c.needed, needed)
 	}
-	standings := make(map[objectID]*standing, len(c.standings))
+	uses := make(map[objectID]*objectUse, len(c.uses))
 	for id, o := range im.objects {
-		s := c.standings[id]
+		s := c.uses[id]
 		if s != nil && countBetween(changed, o.first, o.last) == 0 {
-			standings[id] = s
+			uses[id] = s
 			continue
 		}
 		used, wasted := weigh(o, needed)
@@ -65,7 +65,7 @@ func (c *census) take(im *image) (unneeded []objectID) {
 			continue
 		}
 		if s == nil {
-			s = &standing{object: o, used: used, counted: time.Now(), since: time.Now()}
+			s = &objectUse{object: o, used: used, counted: time.Now(), since: time.Now()}
 			// What compaction has sorted in bulk would come out of it no better.
 			s.scattered = (!o.id.packed || o.inMemory < c.window()/4) && layout.scatters(o)
 			if id.epoch < im.at.epoch {
@@ -78,9 +78,9 @@ func (c *census) take(im *image) (unneeded []objectID) {
 		if (wasteful && !s.wasteful || beingConsumed) && !o.isSmall() {
 			s.since = time.Now()
 		}
-		s.used, s.wasteful, standings[id] = used, wasteful, s
+		s.used, s.wasteful, uses[id] = used, wasteful, s
 	}
-	c.needed, c.standings = needed, standings
+	c.needed, c.uses = needed, uses
 	return unneeded
 }
 
@@ -105,8 +105,8 @@ func weigh(o *object, needed *roaring64.Bitmap) (used, wasted int64) {
 // prospects returns the objects that are worth compacting and have been so since a time, by first number.
 func (c *census) prospects(since time.Time) []*object {
 	var scatteredBytes int64
-	isScattered := func(s *standing) bool { return s.scattered && !s.damaged && !s.counted.After(since) }
-	for _, s := range c.standings {
+	isScattered := func(s *objectUse) bool { return s.scattered && !s.damaged && !s.counted.After(since) }
+	for _, s := range c.uses {
 		if isScattered(s) {
 			scatteredBytes += s.object.size
 		}
@@ -114,7 +114,7 @@ func (c *census) prospects(since time.Time) []*object {
 	// What fits in the cache is read once, in whatever order.
 	regroup := scatteredBytes > max(c.memory/2*15/16, c.window())
 	var chosen, small []*object
-	for _, s := range c.standings {
+	for _, s := range c.uses {
 		switch {
 		case regroup && isScattered(s):
 			chosen = append(chosen, s.object)

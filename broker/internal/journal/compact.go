@@ -45,7 +45,7 @@ func (k *keeper) compact(ctx context.Context, l *layout) (did bool, err error) {
 		if err := j.confirmDamage(ctx, damage[o]); !isDamage(err) {
 			return false, err
 		}
-		k.census.standings[o.id].damaged = true
+		k.census.uses[o.id].damaged = true
 		j.log.Error("stored messages cannot be compacted", "error", damage[o])
 	}
 	span.SetAttributes(attribute.Int("weirmq.objects", len(done.retired)))

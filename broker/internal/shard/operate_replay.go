@@ -25,41 +25,41 @@ type replayer struct {
 	schedule     *schedule
 }
 
-// keepers finds holders by the history's names for them, for the length of one request.
-type keepers struct {
+// holderFinder finds holders by the history's names for them, for the length of one request.
+type holderFinder struct {
 	directory *directory
 	durables  map[string]*holder
 }
 
-func (ks *keepers) find(k operate.Keeper) *holder {
+func (f *holderFinder) find(k operate.Keeper) *holder {
 	switch k.Subscription {
 	case state.ScheduleLabel:
-		return ks.directory.schedule
+		return f.directory.schedule
 	case "", state.RetainedLabel:
-		if d := ks.directory.byName[k.Destination]; d != nil {
+		if d := f.directory.byName[k.Destination]; d != nil {
 			return d.holder
 		}
 		return nil
 	}
-	if ks.durables == nil {
-		ks.durables = map[string]*holder{}
-		for _, h := range ks.directory.durables {
-			ks.durables[h.Label()] = h
+	if f.durables == nil {
+		f.durables = map[string]*holder{}
+		for _, h := range f.directory.durables {
+			f.durables[h.Label()] = h
 		}
 	}
-	if h := ks.durables[k.Subscription]; h != nil && (h.Destination == k.Destination || h.covers(k.Destination)) {
+	if h := f.durables[k.Subscription]; h != nil && (h.Destination == k.Destination || h.covers(k.Destination)) {
 		return h
 	}
 	return nil
 }
 
 func (rp *replayer) locate(o *operation) []operate.Whereabouts {
-	keepers := keepers{directory: rp.directory}
+	finder := holderFinder{directory: rp.directory}
 	for i := range o.Whereabouts {
 		w := &o.Whereabouts[i]
 		if w.Subscription == state.RetainedLabel {
 			w.State = "retained" // or its replacement would have a row
-		} else if h := keepers.find(w.Keeper); h != nil && o.Reads(w.Destination) {
+		} else if h := finder.find(w.Keeper); h != nil && o.Reads(w.Destination) {
 			for _, number := range w.Numbers {
 				rp.describe(w, h, number)
 			}
@@ -115,9 +115,9 @@ func (rp *replayer) replay(o *operation) *link.Error {
 	defer rp.router.plan.reset()
 	var step operate.Step
 	var sent []func()
-	keepers := &keepers{directory: rp.directory}
+	finder := &holderFinder{directory: rp.directory}
 	for _, parcel := range o.Parcels {
-		notes, err := rp.plan(o, keepers, parcel, &step)
+		notes, err := rp.plan(o, finder, parcel, &step)
 		if sent = append(sent, notes...); err != nil {
 			return err
 		}
@@ -135,8 +135,8 @@ func (rp *replayer) replay(o *operation) *link.Error {
 }
 
 // plan adds a parcel to the plan, and returns what notes the replay of its messages.
-func (rp *replayer) plan(o *operation, keepers *keepers, parcel operate.Parcel, step *operate.Step) (notes []func(), err *link.Error) {
-	holders, err := rp.open(o, keepers, parcel, step)
+func (rp *replayer) plan(o *operation, finder *holderFinder, parcel operate.Parcel, step *operate.Step) (notes []func(), err *link.Error) {
+	holders, err := rp.open(o, finder, parcel, step)
 	if err != nil {
 		return nil, err
 	}
@@ -188,7 +188,7 @@ func (rp *replayer) plan(o *operation, keepers *keepers, parcel operate.Parcel, 
 }
 
 // open checks the rights on a parcel's targets. It returns their holders, with nil for one that is gone, or none if all are.
-func (rp *replayer) open(o *operation, keepers *keepers, parcel operate.Parcel, step *operate.Step) (holders []*holder, err *link.Error) {
+func (rp *replayer) open(o *operation, finder *holderFinder, parcel operate.Parcel, step *operate.Step) (holders []*holder, err *link.Error) {
 	if len(parcel.To) == 0 {
 		return nil, link.Errorf(link.Invalid, "the messages to replay have no target")
 	}
@@ -207,7 +207,7 @@ func (rp *replayer) open(o *operation, keepers *keepers, parcel operate.Parcel, 
 				return nil, err
 			}
 		}
-		h := keepers.find(to)
+		h := finder.find(to)
 		if holders = append(holders, h); h == nil {
 			step.Reason = cmp.Or(step.Reason, "the subscription "+to.String()+" no longer exists; replay with --to")
 		}

@@ -102,7 +102,7 @@ type work struct {
 	epoch    uint64 // to which that was last linked
 	asked    time.Time
 	answered time.Time
-	state    standing
+	state    workState
 	promised bool // it was confirmed when a blow took owner and standby
 
 	transacted, rejects, repeated bool
@@ -112,10 +112,10 @@ type work struct {
 	repeatable                    *segment.Message // by a client that fails over
 }
 
-type standing int
+type workState int
 
 const (
-	inDoubt standing = iota
+	inDoubt workState = iota
 	confirmed
 	failed
 )

@@ -21,8 +21,8 @@ const (
 	announcement = "taking over without the standby"
 )
 
-// keepers returns the standby that head names, and the owner that named it. The promise needs one of the two.
-func (w *world) keepers() (owner, standby *instance) {
+// ownerAndStandby returns the standby that head names, and the owner that named it. The promise needs one of the two.
+func (w *world) ownerAndStandby() (owner, standby *instance) {
 	named := w.bucket.head.Standby
 	if named.Instance == "" {
 		return nil, nil
@@ -34,7 +34,7 @@ func (in *instance) isSound() bool { return in.serves() && !time.Now().Before(in
 
 // mayTake reports whether a fault would leave the other of owner and standby to keep the tail.
 func (w *world) mayTake(in *instance) bool {
-	switch owner, standby := w.keepers(); in {
+	switch owner, standby := w.ownerAndStandby(); in {
 	case owner:
 		return standby.isSound()
 	case standby:
