@@ -55,11 +55,8 @@ func (l *Ledger) Continue(c Call) Call {
 // HasOutcome reports whether anything has been logged since the work on a call began.
 func (l *Ledger) HasOutcome(c Call) bool { return l.writes > c.writes }
 
-// ProveOwner gives a call an outcome, so that an owner that has been replaced without knowing it cannot answer.
-func (l *Ledger) ProveOwner(c Call) {
-	l.noteProgress(c.caller.instance)
-	l.writes++
-}
+// ProveOwner gives the call under way an outcome, so that an owner that has been replaced without knowing it cannot answer.
+func (l *Ledger) ProveOwner() { l.writes++ }
 
 // IsStale reports whether the call's link has been replaced, so that nobody would hear its answer.
 func (c Call) IsStale() bool { return c.generation != c.caller.instance.generation }

@@ -1,7 +1,6 @@
 package shard_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -9,7 +8,6 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
 	"github.com/weirmq/weirmq/broker/internal/shard"
-	"github.com/weirmq/weirmq/objstore"
 )
 
 var smallVMQueue = policies(`<policyEntry queue="small" memoryLimit="64kb"><pendingQueuePolicy><vmQueueCursor/></pendingQueuePolicy></policyEntry>`)
@@ -87,7 +85,7 @@ func TestStoreAndTempLimits(t *testing.T) {
 func TestStoreOutageDelaysSendsAndThenFailsThem(t *testing.T) {
 	scenario(t, systemUsage(`sendFailIfNoSpaceAfterTimeout="2000"`, ""), func(w *world) {
 		c := w.connect()
-		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} })
+		w.setFault(outage)
 		inDoubt := c.post("q", "delayed")
 		w.run(20 * time.Second)
 		w.refused(w.await(c.post("q", "refused")), link.NoSpace)

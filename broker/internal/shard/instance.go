@@ -36,7 +36,7 @@ type instance struct {
 	resentThrough  uint64 // the commands up to this were made before its link
 	givenToCrashed uint64 // as in link.Resume
 	linkedLate     bool   // it had been given up before this link
-	overdue        bool   // before any link, so what it had of earlier owners may have gone elsewhere
+	overdue        bool   // it has ever linked late, so what it had of earlier owners may have gone elsewhere
 }
 
 func (in *instance) takeEvents() (link.Events, bool) {

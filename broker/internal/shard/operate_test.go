@@ -124,7 +124,7 @@ func TestWhyFindsWhatIsHardToSee(t *testing.T) {
 		operator.expectReason("vm", "producers-blocked", "1 producer: memoryLimit")
 		w.refused(w.await(operator.order(operator.begin(operate.Request{Op: operate.Move, Destination: named("unread"), To: named("vm")}))), link.NoSpace)
 
-		w.setFault(func(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} })
+		w.setFault(outage)
 		w.connect().post("xa", "m")
 		w.run(20 * time.Second)
 		w.connect().expectReason("xa", "store-trouble", "outage")

@@ -11,7 +11,8 @@ func repeatsAMessage(settlements []link.Settlement) bool {
 	met := map[link.Ref]bool{}
 	for _, settlement := range settlements {
 		for _, ref := range settlement.Refs {
-			if ref.Volatile = false; met[ref] { // a forfeited copy is never volatile
+			ref.Volatile = false // or a forfeited copy would differ from its twin
+			if met[ref] {
 				return true
 			}
 			met[ref] = true

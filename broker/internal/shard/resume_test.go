@@ -1,15 +1,11 @@
 package shard_test
 
 import (
-	"errors"
 	"testing"
 
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
-	"github.com/weirmq/weirmq/objstore"
 )
-
-func outage(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} }
 
 func (c *client) commitUpTo(sub *consumer, o session.Output) error {
 	tx, err := c.Begin()
@@ -45,12 +41,17 @@ func TestALaterOwnerDoesNotBelieveAConsumerWhoseMessageWentElsewhere(t *testing.
 	}
 }
 
+// leaverAndHeir returns a client that has two messages, and another with a consumer that waits for them.
+func (w *world) leaverAndHeir() (leaver, heir *client, waiting *consumer) {
+	leaver, heir = w.connect(), w.connect()
+	leaver.send("in", "first second")
+	leaver.subscribe("in").expect("first second")
+	return leaver, heir, heir.subscribe("in")
+}
+
 func TestAClosedConsumerDoesNotTakeBackWhatAnotherHasGot(t *testing.T) {
 	scenario(t, "", func(w *world) {
-		leaver, heir := w.connect(), w.connect()
-		leaver.send("in", "first second")
-		leaver.subscribe("in").expect("first second")
-		sub := heir.subscribe("in")
+		leaver, _, sub := w.leaverAndHeir()
 		leaver.Close(nil)
 		w.settle()
 		w.relink() // before the close is confirmed
@@ -60,10 +61,7 @@ func TestAClosedConsumerDoesNotTakeBackWhatAnotherHasGot(t *testing.T) {
 
 func TestAClosedConnectionDoesNotTakeBackWhatAnotherHasAcknowledged(t *testing.T) {
 	scenario(t, "", func(w *world) {
-		leaver, heir := w.connect(), w.connect()
-		leaver.send("in", "first second")
-		leaver.subscribe("in").expect("first second")
-		sub := heir.subscribe("in")
+		leaver, heir, sub := w.leaverAndHeir()
 		w.setFault(outage)
 		leaver.Close(nil)
 		sub.Ack(session.Ack{Last: sub.expect("first second")[1].Tag}, nil)

@@ -120,6 +120,8 @@ func (w *world) setFault(fault func(objstore.Op) objstore.Fault) {
 	w.fault = fault
 }
 
+func outage(objstore.Op) objstore.Fault { return objstore.Fault{FailBefore: errors.New("outage")} }
+
 func (w *world) requestCount(kinds ...objstore.OpKind) (count int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -108,7 +108,7 @@ func (xa *branches) mayDecide(conn *connection, b *branch) bool {
 // list answers a transaction manager, which takes a branch that is missing to be finished.
 func (xa *branches) list(c call) {
 	ids := append([]string{}, slices.Sorted(maps.Keys(xa.byXID))...)
-	xa.ledger.ProveOwner(c.Call)
+	xa.ledger.ProveOwner()
 	xa.calls.reply(c, slices.DeleteFunc(ids, func(id string) bool { return !xa.mayDecide(c.conn, xa.byXID[id]) }))
 }
 
@@ -117,7 +117,7 @@ func (xa *branches) decide(c call, decide *link.Decide) {
 	switch {
 	case b == nil:
 		// It may have been decided a moment ago, or prepared under a later owner.
-		xa.ledger.ProveOwner(c.Call)
+		xa.ledger.ProveOwner()
 		xa.calls.finish(c, link.Errorf(link.UnknownBranch, "transaction %s is not prepared", decide.XID))
 	case !xa.mayDecide(c.conn, b):
 		xa.calls.finish(c, link.Errorf(link.Forbidden, "transaction %s belongs to another user", decide.XID))

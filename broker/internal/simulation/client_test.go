@@ -19,7 +19,6 @@ type client struct {
 	instance *instance
 	login    session.Login
 	admitted bool
-	gone     bool
 	goneAt   time.Time
 	giveUp   context.CancelFunc // the login
 	answers  []func()           // not heard yet
@@ -29,6 +28,8 @@ type client struct {
 	open     []*work // not answered yet
 	lazy     []*work // of those, the acknowledgements that asked for no answer
 }
+
+func (c *client) isGone() bool { return !c.goneAt.IsZero() }
 
 // reader is a consumer. Like a JMS client, it prefetches messages that its application has yet to see.
 type reader struct {
@@ -105,7 +106,7 @@ func (a *applications) hangUp(c *client) {
 // lose ends a client. What it has not heard of may or may not take effect.
 func (a *applications) lose(c *client) {
 	a.note("%s is gone", c.name)
-	c.gone, c.goneAt = true, time.Now()
+	c.goneAt = time.Now()
 	c.giveUp()
 	for _, r := range c.readers {
 		r.closed = true
@@ -130,12 +131,12 @@ func (a *applications) observe() {
 		c.answers = nil
 		a.mu.Unlock()
 		for _, hear := range answers {
-			if !c.gone {
+			if !c.isGone() {
 				hear()
 			}
 		}
 		switch {
-		case c.gone:
+		case c.isGone():
 		case c.instance.isDead() || c.Closed():
 			a.lose(c)
 		case c.admitted:

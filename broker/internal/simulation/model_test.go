@@ -263,7 +263,7 @@ func (m *model) checkRepeat(before, d *delivery) {
 		m.expect(false, doubled, "%s got %v after %s was confirmed", d.reader.name, d.entry, settled.name)
 	case !r.closed && (settled == nil || settled.state == inDoubt):
 		m.after(recovery, d.String(), never, func() { // the news that its connection was closed may be on its way
-			m.expect(r.client.gone || before.mayBeStale(), doubled, "%s got %v while %s had it", d.reader.name, d.entry, r.name)
+			m.expect(r.client.isGone() || before.mayBeStale(), doubled, "%s got %v while %s had it", d.reader.name, d.entry, r.name)
 		})
 	}
 }

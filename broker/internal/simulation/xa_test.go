@@ -42,7 +42,7 @@ func (a *applications) forget(b *branch) {
 func (a *applications) decide(c *client) {
 	for _, b := range a.undecided {
 		commit := b.prepared && b.commits
-		if !b.prepared && !b.preparer.gone || b.decider != nil && !b.decider.gone || !commit && c == b.preparer {
+		if !b.prepared && !b.preparer.isGone() || b.decider != nil && !b.decider.isGone() || !commit && c == b.preparer {
 			continue
 		}
 		a.note("%s decides %s; commits: %t", c.name, b.name, commit)
