@@ -69,6 +69,7 @@ func TestTTLsBoundAChain(t *testing.T) {
 	a.reload(connector(b, `consumerTTL="2"`))
 	a.connect().send("/queue/q", "two hops")
 	far.expect("two hops")
+	b.await("/api/v1/destinations?destination=q", `"dequeued":1`) // or the reload would give it back
 
 	b.reload(connector(c, `name="short" consumerTTL="2" messageTTL="1"`))
 	b.await("/api/v1/bridges", `"name":"short"`, `"total":2`)
