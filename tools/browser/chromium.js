@@ -21,7 +21,7 @@ export const login = (user) => ({ Authorization: `Basic ${btoa(`${user}:${user}`
 
 /**
  * Opens a page, and fails the test if a script throws or runs alert, the
- * security policy is broken, or anything is asked of another origin.
+ * security policy is broken, or anything is asked of another origin. A test that fails tells what its page showed.
  * @param {import("node:test").TestContext} t
  * @param {string} path
  * @param {{user?: string, at?: string}} options
@@ -40,6 +40,10 @@ export async function open(t, path, { user = "root", at = origin } = {}) {
   page.on("console", (message) => /Content Security Policy|Trusted/.test(message.text()) && mishaps.push(message.text()));
   page.on("request", (request) => new URL(request.url()).origin !== at && mishaps.push(`it asked for ${request.url()}`));
   t.after(async () => {
+    if (!Reflect.get(t, "passed")) { // which Node's types leave out
+      const text = await page.locator("body").innerText().catch(String);
+      t.diagnostic(`${page.url()} shows: ${text.replace(/\s+/g, " ").slice(0, 2000)}`);
+    }
     await context.close();
     assert.deepEqual(mishaps, []);
   });

@@ -28,8 +28,10 @@ test("the map has every path before any traffic, and a tried message lights its 
 
   await page.getByLabel("Destination", { exact: true }).fill("orders");
   await page.getByLabel("Headers and properties").fill("region=eu\nchannel = web\ntotal:int=5000");
+  const copy = page.locator(".lit", { hasText: LARGE }).getByText("gets a copy");
+  await copy.waitFor();
   await page.reload();
-  await page.locator(".lit", { hasText: LARGE }).getByText("gets a copy").waitFor();
+  await copy.waitFor();
   assert.deepEqual(await page.locator(".lit .name").allTextContents(), ["orders", LARGE, "audit", "VirtualTopic.Audit", "Consumer.ledger.VirtualTopic.Audit"]);
   assert.deepEqual(await page.locator(".lit", { hasText: "gets a copy" }).locator(".name").allTextContents(), [LARGE, "Consumer.ledger.VirtualTopic.Audit"]);
   assert.equal(await page.getByText("passed over", { exact: true }).count(), 2);
@@ -90,6 +92,7 @@ test("a long list keeps its filter and page, and falls back to its last page whe
   await shows(page, "51–100 of 101");
   await press(page, "Next");
   await page.getByRole("link", { name: "many.200" }).click();
+  await loaded(page, "many.200");
   await page.goBack();
   await shows(page, "101–101 of 101");
   await api("DELETE", "destinations?destination=many.200");

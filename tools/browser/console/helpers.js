@@ -28,10 +28,12 @@ export async function shows(within, text) {
 export const press = (within, name) => within.getByRole("button", { name, exact: true }).click();
 
 /**
- * Waits until the view in the address has been loaded.
+ * Waits until a view has been loaded. Back and reload need this first: Playwright may return from a click or from
+ * goBack before the address has changed, since a page that notes its scroll position also seems to navigate.
  * @param {Page} page
+ * @param {string} [heading]
  */
-export const loaded = (page) => page.locator("main:not([aria-busy]) h1").waitFor();
+export const loaded = (page, heading) => page.locator("main:not([aria-busy]) h1", { hasText: heading }).waitFor();
 
 /** @param {string} query */
 export async function bodies(query) {

@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { readFile } from "node:fs/promises";
 import { test } from "node:test";
 import { api, open } from "../chromium.js";
-import { bodies, cluster, fill, press, reject, shows, stomp } from "./helpers.js";
+import { bodies, cluster, fill, loaded, press, reject, shows, stomp } from "./helpers.js";
 
 /**
  * @param {import("playwright-core").Page} page
@@ -229,7 +229,9 @@ test("the message list is live, and keeps its selector and page through a delete
   await shows(page, /^Page 3: 8 of 59 messages/);
 
   await page.getByRole("link", { name: "Store" }).click();
+  await loaded(page, "Store");
   await page.goBack();
+  await shows(page, /^Page 3: 8 of 59 messages/);
   await page.reload();
   await shows(page, /^Page 3: 8 of 59 messages/);
   assert.equal(await page.getByRole("searchbox").inputValue(), "n > 0");
@@ -237,7 +239,7 @@ test("the message list is live, and keeps its selector and page through a delete
   await api("POST", "messages/purge?destination=paged&selector=n=52");
   await shows(page, /^Page 3: 7 of 58 messages/);
   await page.locator(".message summary", { hasText: "m53" }).click();
-  await api("POST", "messages/purge?destination=paged&selector=n=53");
+  await api("POST", "messages/purge?destination=paged&selector=n=54");
   await shows(page, /holds still while a message is open/);
   await press(page, "Refresh");
   await shows(page, /^Page 3: 6 of 57 messages/);
