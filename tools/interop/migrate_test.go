@@ -296,19 +296,18 @@ func (p *pair) interrupt(t *testing.T, victim *rig.Broker, after int64, flags ..
 	t.Helper()
 	between := required[*relay.Relay](t)(relay.Start(p.weirMQ.OpenWire))
 	defer between.Refuse()
+	stalled := between.StallAfter(after)
 	var output bytes.Buffer
 	cmd, ended := p.command(t, p.old.OpenWire, between.Addr(), append(flags, "--yes")...), make(chan error, 1)
 	cmd.Stdout, cmd.Stderr = &output, &output
 	rig.Require(t, cmd.Start())
 	go func() { ended <- cmd.Wait() }()
-	for ticks := time.Tick(time.Millisecond); between.Bytes() < after; {
-		select {
-		case <-ticks:
-		case err := <-ended:
-			t.Fatalf("it ended too early, with %v:\n%s", err, &output)
-		}
+	select {
+	case <-stalled:
+	case err := <-ended:
+		t.Fatalf("it ended too early, with %v:\n%s", err, &output)
 	}
-	if between.Stall(); victim == nil {
+	if victim == nil {
 		rig.Require(t, cmd.Process.Kill())
 	} else {
 		victim.Kill()

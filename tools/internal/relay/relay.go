@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+
+	"github.com/weirmq/weirmq/tools/internal/port"
 )
 
 // Relay passes connections on to one address.
@@ -17,13 +19,18 @@ type Relay struct {
 	listener net.Listener // nil while it refuses
 	cut      bool
 	stalled  bool
+	limit    int64         // of bytes, for StallAfter
+	reached  chan struct{} // nil unless the limit lies ahead
 	sockets  map[net.Conn]bool
 }
 
 // Start listens on a free loopback port.
 func Start(target string) (*Relay, error) {
-	r := &Relay{addr: "127.0.0.1:0", target: target, sockets: map[net.Conn]bool{}}
+	r := &Relay{target: target, sockets: map[net.Conn]bool{}}
 	r.changed = sync.NewCond(&r.mu)
+	if err := port.Reserve(&r.addr); err != nil {
+		return r, err
+	}
 	return r, r.Mend()
 }
 
@@ -47,7 +54,7 @@ func (r *Relay) Cut() {
 func (r *Relay) Refuse() {
 	r.change(func() {
 		if r.listener != nil {
-			r.listener.Close()
+			_ = port.Close(r.listener) // it is open
 			r.listener = nil
 		}
 	})
@@ -57,6 +64,13 @@ func (r *Relay) Refuse() {
 // Stall keeps the links open and silent until Mend, which lets their bytes through late.
 func (r *Relay) Stall() { r.change(func() { r.stalled = true }) }
 
+// StallAfter stalls the links as soon as so many bytes have passed in all, and then closes the channel.
+func (r *Relay) StallAfter(bytes int64) <-chan struct{} {
+	reached := make(chan struct{})
+	r.change(func() { r.limit, r.reached = bytes, reached })
+	return reached
+}
+
 // Mend ends every fault.
 func (r *Relay) Mend() (err error) {
 	r.change(func() {
@@ -65,7 +79,6 @@ func (r *Relay) Mend() (err error) {
 			return
 		}
 		if r.listener, err = net.Listen("tcp", r.addr); err == nil {
-			r.addr = r.listener.Addr().String()
 			go r.serve(r.listener)
 		}
 	})
@@ -108,6 +121,10 @@ func (r *Relay) pump(from, to net.Conn) {
 func (r *Relay) passable() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.reached != nil && r.bytes.Load() >= r.limit {
+		close(r.reached)
+		r.stalled, r.reached = true, nil
+	}
 	for r.stalled {
 		r.changed.Wait()
 	}

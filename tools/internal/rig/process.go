@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/weirmq/weirmq/tools/internal/port"
 )
 
 const (
@@ -111,15 +112,5 @@ func (p *Process) Explain(err error) error {
 	return errors.Join(fmt.Errorf("%s: %w; its log ends:\n%s", filepath.Base(p.cmd.Path), err, tail), readErr)
 }
 
-// FreeAddrs fills in distinct loopback addresses that nothing listens on.
-func FreeAddrs(addrs ...*string) error {
-	for _, addr := range addrs {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
-		if err != nil {
-			return err
-		}
-		defer listener.Close()
-		*addr = listener.Addr().String()
-	}
-	return nil
-}
+// FreeAddrs fills in distinct loopback addresses that nothing listens on, and that stay reserved.
+func FreeAddrs(addrs ...*string) error { return port.Reserve(addrs...) }
