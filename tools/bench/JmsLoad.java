@@ -47,7 +47,8 @@ public final class JmsLoad {
   // Guarded by this.
   private final BitSet[] seen; // sequence numbers, by producer
   private final LongStream.Builder waits = LongStream.builder();
-  private long distinct, doubled, invented, damaged, reordered, lastEvent;
+  private long distinct, doubled, invented, damaged, reordered;
+  private long lastEvent = System.nanoTime();
 
   private JmsLoad(String[] args, List<String> bodies) {
     mode = Mode.valueOf(args[1]);
