@@ -9,11 +9,18 @@ import (
 
 func dial(t *testing.T, addr string, headers ...string) *stompclient.Conn {
 	t.Helper()
-	conn, err := stompclient.Dial(t.Context(), addr, append(headers, "login:app", "passcode:secret")...)
+	conn, err := logIn(t, addr, headers...)
 	must(t, err)
-	t.Cleanup(func() { conn.Close() })
-	must(t, conn.SetDeadline(time.Now().Add(time.Minute)))
 	return conn
+}
+
+func logIn(t *testing.T, addr string, headers ...string) (*stompclient.Conn, error) {
+	conn, err := stompclient.Dial(t.Context(), addr, append(headers, "login:app", "passcode:secret")...)
+	if err != nil {
+		return nil, err
+	}
+	t.Cleanup(func() { conn.Close() })
+	return conn, conn.SetDeadline(time.Now().Add(time.Minute))
 }
 
 func send(t *testing.T, conn *stompclient.Conn, body string) {

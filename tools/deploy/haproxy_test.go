@@ -3,10 +3,12 @@ package deploy
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -24,13 +26,17 @@ func (l lab) testHAProxy(t *testing.T) {
 
 	var conns []*stompclient.Conn
 	var bodies []string
-	for i := range 2 * len(instances) {
-		conns, bodies = append(conns, dial(t, front.STOMP)), append(bodies, fmt.Sprint("message ", i))
-		send(t, conns[i], bodies[i])
-	}
-	wantGreeting(t, front.OpenWire, "", "ActiveMQ", 13)
-	wantGreeting(t, front.AMQP, codec.SASLHeader, codec.SASLHeader, 8)
-	wantGreeting(t, front.MQTT, "\x10\x1a\x00\x04MQTT\x04\xc2\x00\x00\x00\x01c\x00\x03app\x00\x06secret", "\x20\x02\x00\x00", 4)
+	// An instance that is late with a health check gets no clients until it has passed another.
+	must(t, front.Await(t.Context(), func(ctx context.Context) bool {
+		if conn, err := logIn(t, front.STOMP); err == nil {
+			conns, bodies = append(conns, conn), append(bodies, fmt.Sprint("message ", len(bodies)))
+			send(t, conn, bodies[len(bodies)-1])
+		}
+		return len(conns) >= 2*len(instances) && allHaveClients(ctx, t, instances)
+	}))
+	wantGreeting(t, front, front.OpenWire, "", "ActiveMQ", 13)
+	wantGreeting(t, front, front.AMQP, codec.SASLHeader, codec.SASLHeader, 8)
+	wantGreeting(t, front, front.MQTT, "\x10\x1a\x00\x04MQTT\x04\xc2\x00\x00\x00\x01c\x00\x03app\x00\x06secret", "\x20\x02\x00\x00", 4)
 
 	// The first instance owns the shard. Its share of the clients ends with it, and the others carry on.
 	instances[0].Kill()
@@ -46,7 +52,30 @@ func (l lab) testHAProxy(t *testing.T) {
 		t.Fatalf("%d of %d connections outlived one instance, so they were not spread, or not kept", survivors, len(conns))
 	}
 	must(t, front.Await(t.Context(), front.Ready))
-	wantMessages(t, dial(t, front.STOMP), bodies...)
+	var consumer *stompclient.Conn
+	awaitAdmission(t, front, func() (err error) {
+		consumer, err = logIn(t, front.STOMP)
+		return err
+	})
+	wantMessages(t, consumer, bodies...)
+}
+
+func allHaveClients(ctx context.Context, t *testing.T, instances []*rig.Broker) bool {
+	return !slices.ContainsFunc(instances, func(b *rig.Broker) bool {
+		withLogin := rig.Broker{HTTP: "app:secret@" + b.HTTP}
+		sessions, err := withLogin.Metric(ctx, "weirmq_instance_sessions")
+		must(t, err)
+		return sessions == 0
+	})
+}
+
+// awaitAdmission calls until HAProxy stops hanging up, as it does while no instance has passed its latest health checks.
+func awaitAdmission(t *testing.T, front *rig.Broker, call func() error) {
+	t.Helper()
+	var last error
+	if err := front.Await(t.Context(), func(context.Context) bool { last = call(); return last == nil }); err != nil {
+		t.Fatal(errors.Join(last, err))
+	}
 }
 
 // startHAProxy runs haproxy.cfg as it is, with a loopback address in each of its variables.
@@ -71,18 +100,21 @@ func startHAProxy(t *testing.T, instances []*rig.Broker) *rig.Broker {
 }
 
 // wantGreeting says a protocol's opening, and checks how the first bytes of the answer end.
-func wantGreeting(t *testing.T, addr, opening, want string, size int) {
+func wantGreeting(t *testing.T, front *rig.Broker, addr, opening, want string, size int) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
-	must(t, err)
-	context.AfterFunc(ctx, func() { socket.Close() })
-	_, err = io.WriteString(socket, opening)
-	must(t, err)
 	greeting := make([]byte, size)
-	_, err = io.ReadFull(socket, greeting)
-	must(t, err)
+	awaitAdmission(t, front, func() error {
+		socket, err := new(net.Dialer).DialContext(ctx, "tcp", addr)
+		if err != nil {
+			return err
+		}
+		context.AfterFunc(ctx, func() { socket.Close() })
+		_, writeErr := io.WriteString(socket, opening)
+		_, readErr := io.ReadFull(socket, greeting)
+		return errors.Join(writeErr, readErr)
+	})
 	if !bytes.HasSuffix(greeting, []byte(want)) {
 		t.Errorf("got the greeting %q, want %q", greeting, want)
 	}
