@@ -80,15 +80,19 @@ func (c *client) run(ctx context.Context) {
 	}
 }
 
-// register makes the client's durable subscription, and leaves.
+// register makes the client's durable subscription, and leaves. Like any client, it calls again after a slow login.
 func (c *client) register(ctx context.Context) error {
 	ctx, leave := context.WithTimeout(ctx, stuckAfter)
 	defer leave()
-	subscribed := false
-	if err := c.connect(ctx, 0, func() { subscribed = true; leave() }); !subscribed {
-		return fmt.Errorf("%v cannot subscribe: %w", c, err)
+	for subscribed := false; ; {
+		err := c.connect(ctx, 0, func() { subscribed = true; leave() })
+		if subscribed {
+			return nil
+		}
+		if pause.For(ctx, pollInterval) != nil {
+			return fmt.Errorf("%v cannot subscribe: %w", c, err)
+		}
 	}
-	return nil
 }
 
 func (c *client) connect(ctx context.Context, turn int, ready func()) error {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net/http"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -25,6 +26,12 @@ type parquetRow struct {
 		Subscription string `parquet:"subscription,optional"`
 	} `parquet:"holders,list"`
 	Body []byte `parquet:"body,optional"`
+}
+
+// isEmpty reports whether every message has met its fate, and so has a row for that.
+func (c cluster) isEmpty(ctx context.Context) bool {
+	var held struct{ Waiting, InFlight, Scheduled, Prepared int }
+	return c[0].Ask(ctx, http.MethodGet, "overview", &held) == nil && held.Waiting+held.InFlight+held.Scheduled+held.Prepared == 0
 }
 
 // auditHistory stops the cluster, which writes the last file, and adds to a report what the files get wrong.

@@ -42,6 +42,8 @@ type loadOptions struct {
 	rate      int     // sends or transactions a second, for each client
 	// patience, if set, is how long every second client waits for an answer before it moves on.
 	patience time.Duration
+	// toEmpty keeps the consumers at the end until the cluster has had all their acknowledgements.
+	toEmpty bool
 }
 
 // load is clients that keep a history.
@@ -167,7 +169,7 @@ func (l *load) finish(ctx context.Context, giveUp time.Duration) (report audit.R
 		missing := len(report.Findings[audit.Lost])+len(report.Findings[audit.NotAtomic]) > 0
 		if arrived := report.Deliveries + report.DeadLetters; arrived != deliveries {
 			deliveries, since = arrived, time.Now()
-		} else if !missing || time.Since(since) >= giveUp {
+		} else if !missing && (!l.toEmpty || l.instances.isEmpty(ctx)) || time.Since(since) >= giveUp {
 			return report, nil
 		}
 	}

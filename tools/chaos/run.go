@@ -51,7 +51,7 @@ func (r *runCommand) run(ctx context.Context, l lab, rate int, out io.Writer) er
 	if r.History {
 		flags = append(flags, "--history", "7d")
 	}
-	options := loadOptions{name: "chaos", dir: l.dir, rate: rate, patience: clientPatience}
+	options := loadOptions{name: "chaos", dir: l.dir, rate: rate, patience: clientPatience, toEmpty: r.History}
 	for _, name := range r.Clients {
 		options.casts = append(options.casts, casts[name])
 	}
