@@ -9,7 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirmq/weirmq/internal/pause"
 	"github.com/weirmq/weirmq/tools/chaos/internal/audit"
+	"github.com/weirmq/weirmq/tools/internal/storeproxy"
 )
 
 func TestARoundWithAStandbyHasOneVictim(t *testing.T) {
@@ -49,23 +51,24 @@ func ownerAndStandbyKilled(t *testing.T, l lab) {
 	traffic := startCast(t, c, castBacklog)
 	must(t, traffic.awaitProgress(t.Context(), 5))
 	must(t, ranked[1].replace(t.Context()))
-	ranked, err = c.recovered(t.Context())
+	_, err = c.recovered(t.Context())
 	must(t, err)
 	must(t, traffic.awaitProgress(t.Context(), window+1))
 
+	ranked = strandTail(t, c, traffic)
 	ranked[1].freeze()
 	ranked[0].kill()
 	ranked[1].kill()
-	var confirmed []*audit.Work
-	traffic.record(func() {
+	killed, confirmed := time.Now(), confirmedSince(traffic, time.Time{})
+	must(t, c.heal(t.Context()))
+	must(t, traffic.awaitProgress(t.Context(), window+1))
+	traffic.record(func() { // only now, since the last receipts of the old owner may have been read late
 		for _, w := range traffic.history.Work {
-			if w.Outcome == audit.Confirmed {
-				confirmed, w.Outcome = append(confirmed, w), audit.InDoubt // it may be lost, though never in part
+			if w.Outcome == audit.Confirmed && w.Began.Before(killed) {
+				w.Outcome = audit.InDoubt // it may be lost, though never in part
 			}
 		}
 	})
-	must(t, c.heal(t.Context()))
-	must(t, traffic.awaitProgress(t.Context(), window+1))
 	finishClean(t, traffic)
 	wantWholeTailLost(t, confirmed, traffic.history.Deliveries)
 
@@ -76,6 +79,48 @@ func ownerAndStandbyKilled(t *testing.T, l lab) {
 	if lostTails != 1 || !bytes.Contains(log, []byte("taking over without the standby")) {
 		t.Errorf("the API tells of %d lost tails, want 1; and the owner should have logged it:\n%s", lostTails, log)
 	}
+}
+
+// strandTail cuts all instances off from the store at a moment when that lacks confirmed work, and returns them as byBacking does.
+// It has to wait for such a moment, because the owner stores the tail whenever the standby is slow to answer.
+func strandTail(t *testing.T, c cluster, traffic *load) cluster {
+	ctx, cancel := context.WithTimeout(t.Context(), stuckAfter)
+	defer cancel()
+	puts := func() (n int64) {
+		for _, in := range c {
+			n += in.store.Counts()["PUT"].Requests
+		}
+		return n
+	}
+	blackout := func(on bool) {
+		for _, in := range c {
+			in.store.SetFaults(storeproxy.Faults{Blackout: on})
+		}
+	}
+	for {
+		before, since := puts(), time.Now()
+		ranked, err := c.recovered(ctx)
+		must(t, err)
+		for len(confirmedSince(traffic, since)) == 0 {
+			must(t, pause.For(ctx, pollInterval))
+		}
+		if blackout(true); puts() == before {
+			return ranked
+		}
+		blackout(false)
+	}
+}
+
+// confirmedSince returns the confirmed work that began after a time.
+func confirmedSince(traffic *load, since time.Time) (confirmed []*audit.Work) {
+	traffic.record(func() {
+		for _, w := range traffic.history.Work {
+			if w.Outcome == audit.Confirmed && w.Began.After(since) {
+				confirmed = append(confirmed, w)
+			}
+		}
+	})
+	return confirmed
 }
 
 // wantWholeTailLost demands that nothing is kept which began after a loss had been confirmed.
