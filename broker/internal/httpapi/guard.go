@@ -59,8 +59,14 @@ func (a *API) guard(route route) http.Handler {
 		return route.handle(r)
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if err := serve(&request{Request: r, w: w, api: a, client: clientOf(r)}); err != nil {
+		served := &request{Request: r, w: w, api: a, client: clientOf(r)}
+		err := serve(served)
+		if err != nil {
 			refuse(w, err)
+		}
+		// The server would send it only after the handler, when Drain has returned and the socket may be closed.
+		if err != nil || served.answered {
+			_ = http.NewResponseController(w).Flush() // nobody is left to tell
 		}
 	})
 }

@@ -42,6 +42,7 @@ type request struct {
 	touched *int             // for the audit log
 
 	readsHistory bool // it has a place among the readers
+	answered     bool // its whole response is written
 }
 
 // statusError is a refusal with its HTTP status.
@@ -93,10 +94,13 @@ func refuse(w http.ResponseWriter, err error) {
 	if status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", `Basic realm="WeirMQ", charset="UTF-8"`)
 	}
+	var body bytes.Buffer
+	_ = encodeJSON(&body, problem{err.Error()}) // it has only a text
 	allowWriting(w, 0)
 	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(body.Len()))
 	w.WriteHeader(status)
-	_ = encodeJSON(w, problem{err.Error()}) // nobody is left to tell
+	_, _ = body.WriteTo(w) // nobody is left to tell
 }
 
 func encodeJSON(w io.Writer, value any) error {
@@ -117,6 +121,7 @@ func (r *request) write(status int, contentType string, body []byte) error {
 		r.w.Header().Set("Content-Type", contentType)
 		r.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	}
+	r.answered = true
 	r.w.WriteHeader(status)
 	_, _ = r.w.Write(body) // nobody is left to tell
 	return nil
