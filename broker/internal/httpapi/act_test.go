@@ -89,18 +89,22 @@ func TestHTTPClientsAreSeenAndALeaseIsKicked(t *testing.T) {
 	follower.expect("POST leases/"+lease+"/ack", "", http.StatusGone)
 }
 
-// gate lets a test decide when segments are written.
+// gate lets a test decide when some writes go ahead.
 type gate struct {
 	shut    atomic.Bool
 	reached chan struct{}
 	open    func()
 }
 
-func newGate(t *testing.T) (*gate, objstore.Store) {
+func writesSegment(op objstore.Op) bool {
+	return op.Kind == objstore.OpCreate && journal.IsSegment(op.Key)
+}
+
+func newGate(t *testing.T, holds func(objstore.Op) bool) (*gate, objstore.Store) {
 	opened := make(chan struct{})
 	g := &gate{reached: make(chan struct{}, 1), open: sync.OnceFunc(func() { close(opened) })}
 	return g, objstore.WithFaults(objstore.NewMemory(), func(op objstore.Op) objstore.Fault {
-		if g.shut.Load() && op.Kind == objstore.OpCreate && journal.IsSegment(op.Key) {
+		if g.shut.Load() && holds(op) {
 			select {
 			case g.reached <- struct{}{}:
 			default:
@@ -117,7 +121,7 @@ func newGate(t *testing.T) (*gate, objstore.Store) {
 func TestAChangeIsCancelledThroughAnyInstance(t *testing.T) {
 	t.Parallel()
 	const total = 3000
-	g, store := newGate(t)
+	g, store := newGate(t, writesSegment)
 	o := broker.Options{Store: store, Users: staff}
 	owner, follower := start(t, rights, o).as("root"), start(t, rights, o).as("root")
 	owner.expect("POST import", strings.Repeat(`{"message":{"destination":"open.q","body":"m"}}`+"\n", total), http.StatusOK)

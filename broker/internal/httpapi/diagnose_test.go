@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	collector "go.opentelemetry.io/proto/otlp/collector/trace/v1"
 	common "go.opentelemetry.io/proto/otlp/common/v1"
@@ -23,6 +24,24 @@ import (
 type receiver struct {
 	mu    sync.Mutex
 	spans []telemetry.Span
+	more  chan struct{}
+}
+
+// await returns once the spans that have come are enough, or the time is up.
+func (c *receiver) await(enough func([]telemetry.Span) bool) {
+	for giveUp := time.After(testLimit); !enough(c.received()); {
+		select {
+		case <-c.more:
+		case <-giveUp:
+			return
+		}
+	}
+}
+
+func (c *receiver) received() []telemetry.Span {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return slices.Clone(c.spans)
 }
 
 func (c *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -34,6 +53,10 @@ func (c *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	select {
+	case c.more <- struct{}{}:
+	default:
+	}
 	for _, resource := range request.ResourceSpans {
 		for _, scope := range resource.ScopeSpans {
 			for _, s := range scope.Spans {
@@ -81,11 +104,12 @@ func tree(spans []telemetry.Span, parent, indent string, names *strings.Replacer
 }
 
 func TestOneTraceFollowsAMessageAcrossInstancesToItsDeath(t *testing.T) {
-	var otlp receiver
-	server := httptest.NewServer(&otlp)
+	otlp := &receiver{more: make(chan struct{}, 1)}
+	server := httptest.NewServer(otlp)
 	defer server.Close()
 	t.Setenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", server.URL)
 	t.Setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "http/protobuf")
+	t.Setenv("OTEL_BSP_SCHEDULE_DELAY", "10")
 	owner, follower := startPair(t, orderRoutes)
 	type overview struct{ Instance string }
 	names := strings.NewReplacer(decode[overview](t, owner.ok("GET overview")).Instance, "owner", decode[overview](t, follower.ok("GET overview")).Instance, "follower")
@@ -119,21 +143,33 @@ func TestOneTraceFollowsAMessageAcrossInstancesToItsDeath(t *testing.T) {
 	owner.ok("GET traces?destination=other", `"spans":[]`)
 	owner.expect("GET traces/unknown", "", http.StatusNotFound)
 
-	follower.Close() // which exports the rest
+	storyOf := func(all []telemetry.Span) []telemetry.Span {
+		return slices.DeleteFunc(slices.Clone(all), func(s telemetry.Span) bool { return s.TraceID != traceID })
+	}
+	unlinked := func(all []telemetry.Span) (commits []string) {
+		for _, s := range storyOf(all) {
+			isPut := func(put telemetry.Span) bool { return len(s.Links) == 1 && put.SpanID == s.Links[0].SpanID }
+			if strings.HasPrefix(s.Name, "commit") && !slices.ContainsFunc(all, isPut) {
+				commits = append(commits, s.Name)
+			}
+		}
+		return commits
+	}
+	// Close exports the rest, but gives up after a second.
+	otlp.await(func(all []telemetry.Span) bool {
+		return len(storyOf(all)) >= strings.Count(want, "\n") && len(unlinked(all)) == 0
+	})
+	follower.Close()
 	owner.Close()
-	otlp.mu.Lock()
-	defer otlp.mu.Unlock()
-	story := slices.DeleteFunc(slices.Clone(otlp.spans), func(s telemetry.Span) bool { return s.TraceID != traceID })
+	all := otlp.received()
+	story := storyOf(all)
 	if got := tree(story, producerSpan, "", names); got != want || len(story) != strings.Count(want, "\n") {
 		t.Errorf("the collector has %d spans:\n%s", len(story), got)
 	}
-	for _, s := range story {
-		isPut := func(put telemetry.Span) bool { return len(s.Links) == 1 && put.SpanID == s.Links[0].SpanID }
-		if strings.HasPrefix(s.Name, "commit") && !slices.ContainsFunc(otlp.spans, isPut) {
-			t.Errorf("%s does not link to the write of its segment", s.Name)
-		}
+	for _, commit := range unlinked(all) {
+		t.Errorf("%s does not link to the write of its segment", commit)
 	}
-	lacks(t, fmt.Sprint(otlp.spans), "the-secret-body")
+	lacks(t, fmt.Sprint(all), "the-secret-body")
 }
 
 func TestExplainChangesNothing(t *testing.T) {

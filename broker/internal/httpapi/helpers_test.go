@@ -192,8 +192,14 @@ func lacks(t *testing.T, text, part string) {
 // eventually waits for what gives no event, such as a figure.
 func (in instance) eventually(line, part string) {
 	in.t.Helper()
+	in.eventuallyHas(line, func() string { return part })
+}
+
+// eventuallyHas is eventually for a part that may change meanwhile.
+func (in instance) eventuallyHas(line string, current func() string) {
+	in.t.Helper()
 	for ticks, giveUp := time.Tick(10*time.Millisecond), time.After(testLimit); ; {
-		got := in.try(line, "").body
+		got, part := in.try(line, "").body, current()
 		if strings.Contains(got, part) {
 			return
 		}
@@ -203,6 +209,12 @@ func (in instance) eventually(line, part string) {
 			in.t.Fatalf("%s: still no %s in:\n%.3000s", line, part, got)
 		}
 	}
+}
+
+// awaitOwner returns once the instance has reached the next owner, or is it. A question about the history does not wait for that.
+func (in instance) awaitOwner() {
+	in.t.Helper()
+	in.ok("GET consumers")
 }
 
 // stompClient is just enough of a client.

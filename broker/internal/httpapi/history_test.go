@@ -122,6 +122,7 @@ func TestSearchingTheHistory(t *testing.T) {
 	in.send("a.1?JMSDeliveryMode=1", "fleeting")
 	third := start(t, "", o)
 	first.stop()
+	third.awaitOwner()
 	in.send("b?n=3", "three")
 	in.ok("GET /api/message/a.1", "one")
 	in.ok("POST messages/purge?destination=a.2")
@@ -151,7 +152,14 @@ func TestSearchingTheHistory(t *testing.T) {
 	} {
 		in.expect("GET history?"+query, "", http.StatusBadRequest, want)
 	}
-	in.eventually("GET usage", `"history":{"keepSeconds":3600,"files":1,`)
-	in.ok("GET overview", `"history":{"keepSeconds":3600,"files":1,`)
+	status := func() string { // the first owner has left a file, and midnight or a minute's end makes another
+		files := 0
+		for range o.Store.List(t.Context(), "history/events/") {
+			files++
+		}
+		return fmt.Sprintf(`"history":{"keepSeconds":3600,"files":%d,`, max(files, 1))
+	}
+	in.eventuallyHas("GET usage", status)
+	in.eventuallyHas("GET overview", status)
 	contains(t, in.ok("GET /metrics")+third.ok("GET /metrics"), "weirmq_history_lag_seconds", "weirmq_history_stored_bytes", "weirmq_history_failing")
 }

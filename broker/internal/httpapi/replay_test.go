@@ -5,9 +5,11 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/weirmq/weirmq/broker"
 	"github.com/weirmq/weirmq/broker/internal/history"
+	"github.com/weirmq/weirmq/broker/internal/httpapi"
 )
 
 type replayed struct {
@@ -99,7 +101,7 @@ func TestAReplayIsCancelledAndTakenUp(t *testing.T) {
 	t.Parallel()
 	const total = 5000 // more than a step
 	o := withHistory()
-	g, store := newGate(t)
+	g, store := newGate(t, writesSegment)
 	o.Store = store
 	in := start(t, "", o)
 	in.expect("POST import", strings.Repeat(`{"message":{"destination":"q","body":"m"}}`+"\n", total), http.StatusOK)
@@ -159,6 +161,7 @@ func TestAnInterruptedReplayDoublesNothing(t *testing.T) {
 				t.Fatalf("got %+v, want it stopped part of the way", first)
 			}
 			owner.stop()
+			in.awaitOwner()
 			in.replays("destination=from&to=to", total-first.Count, first.Count)
 			in.holds("messages?destination=to&maxBody=2", strings.Join(want, " "))
 		})
@@ -189,7 +192,14 @@ func TestUsersSeeOnlyTheHistoryThatTheyMayRead(t *testing.T) {
 	for _, query := range []string{"destination=secret&to=open.q", "destination=open.q&to=secret"} {
 		team.expect("POST history/replay?"+query, "", http.StatusForbidden)
 	}
-	lacks(t, team.expect("POST history/replay?destination=open.in", "", http.StatusForbidden).body, "secret")
+	// This refusal comes with the first step. If a line of progress was due before that, the status has gone out with it.
+	began := time.Now()
+	refused := team.try("POST history/replay?destination=open.in", "")
+	if late := time.Since(began) >= httpapi.ProgressEvery; refused.status != http.StatusForbidden && (refused.status != http.StatusOK || !late) {
+		t.Errorf("got %d %s, want it forbidden", refused.status, refused.body)
+	}
+	contains(t, refused.body, `"error":"user \"team\" lacks the rights`)
+	lacks(t, refused.body, "secret")
 	root.holds("messages?destination=secret", "")
 	team.replays("destination=open.q", 1, 0)
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/weirmq/weirmq/broker"
+	"github.com/weirmq/weirmq/objstore"
 )
 
 func TestRESTAsActiveMQHasIt(t *testing.T) {
@@ -34,9 +35,28 @@ func TestRESTAsActiveMQHasIt(t *testing.T) {
 	in.holds("messages?destination=a.b", "")
 }
 
+// startLingering also returns a stop that keeps the sockets open until finish is called, by holding up the hand-over.
+// After that, clients get only a moment to hear their last answers.
+func startLingering(t *testing.T) (in instance, stop, finish func()) {
+	g, store := newGate(t, func(op objstore.Op) bool { return op.Kind == objstore.OpSwap }) // of head, to release it
+	in = start(t, "", broker.Options{Store: store})
+	closed := make(chan error, 1)
+	stop = func() {
+		g.shut.Store(true)
+		go func() { closed <- in.Close() }()
+	}
+	return in, stop, func() {
+		t.Helper()
+		g.open()
+		if err := <-closed; err != nil {
+			t.Error(err)
+		}
+	}
+}
+
 func TestALongPollEndsWithAMessageOrItsClient(t *testing.T) {
 	t.Parallel()
-	in := start(t, "", broker.Options{})
+	in, stop, finish := startLingering(t)
 	poll := func(ctx context.Context, status chan<- int) {
 		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+in.HTTPAddr()+"/api/message/q?readTimeout=300000", nil)
 		response, err := client.Do(request)
@@ -53,7 +73,7 @@ func TestALongPollEndsWithAMessageOrItsClient(t *testing.T) {
 		ctx  context.Context
 		end  func()
 		want int
-	}{{t.Context(), func() { in.send("q", "m") }, http.StatusOK}, {left, leave, 0}, {t.Context(), func() { in.Close() }, http.StatusServiceUnavailable}} {
+	}{{t.Context(), func() { in.send("q", "m") }, http.StatusOK}, {left, leave, 0}, {t.Context(), stop, http.StatusServiceUnavailable}} {
 		in.eventually("GET consumers", `"total":0`)
 		go poll(tc.ctx, status)
 		in.eventually("GET consumers", `"total":1`)
@@ -62,6 +82,7 @@ func TestALongPollEndsWithAMessageOrItsClient(t *testing.T) {
 			t.Errorf("status %d, want %d", got, tc.want)
 		}
 	}
+	finish()
 }
 
 func TestALeaseEndsThroughAnyInstance(t *testing.T) {
@@ -124,7 +145,7 @@ func (in instance) webSocket(origin string, protocols ...string) (*websocket.Con
 
 func TestSTOMPOverWebSocket(t *testing.T) {
 	t.Parallel()
-	in := start(t, "", broker.Options{})
+	in, stop, finish := startLingering(t)
 	ws, _ := in.webSocket("", "v10.stomp", "v11.stomp", "v12.stomp")
 	if ws.Subprotocol() != "v12.stomp" {
 		t.Errorf("subprotocol %q", ws.Subprotocol())
@@ -151,15 +172,12 @@ func TestSTOMPOverWebSocket(t *testing.T) {
 	write(websocket.MessageBinary, fmt.Sprintf("SEND\ndestination:/queue/q\ncontent-length:%d\n\n%s\x00", len(body), body))
 	read(websocket.MessageBinary, "MESSAGE", body)
 
-	closed := make(chan error)
-	go func() { closed <- in.Close() }()
+	stop()
 	read(websocket.MessageText, "ERROR", "stopping")
 	if _, _, err := ws.Read(ctx); websocket.CloseStatus(err) != websocket.StatusNormalClosure {
 		t.Errorf("the socket ended with %v", err)
 	}
-	if err := <-closed; err != nil {
-		t.Error(err)
-	}
+	finish()
 }
 
 func TestAWebSocketCountsAsAConnection(t *testing.T) {
