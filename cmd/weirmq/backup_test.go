@@ -35,8 +35,10 @@ func TestTheBucketIsLost(t *testing.T) {
 
 	all[0].stop() // which writes the history's first file
 	run(t, exitOK, "", words("send invoices last")...)
-	if again := backUp(t, vault); again.Messages != 2002 || again.HistoryFiles != 1 {
-		t.Errorf("%+v", again)
+	again := backUp(t, vault)
+	files, _ := filepath.Glob(filepath.Join(folder, "history", "events", "*", "*.parquet")) // midnight or a minute's end makes another
+	if again.Messages != 2002 || len(files) == 0 || again.HistoryFiles != len(files) {
+		t.Errorf("%+v, with the files %q", again, files)
 	}
 	all[1].stop()
 	all[2].stop()

@@ -165,7 +165,10 @@ func TestAWrongPortIsExplained(t *testing.T) {
 	s := serve(t)
 	_, errs := run(t, exitFailed, "", "send", "q", "x", "--server", s.log.await(t, `openwire address=(\S+)`))
 	contains(t, errs, "check the port")
-	s.stop()
-	_, errs = run(t, exitFailed, "", "receive", "q")
+	// Nothing listens at a client's port and, unlike that of a stopped broker, no other process can take it.
+	held, err := net.Dial("tcp", s.log.await(t, `http address=(\S+)`))
+	must(t, err)
+	defer held.Close()
+	_, errs = run(t, exitFailed, "", "receive", "q", "--server", held.LocalAddr().String())
 	contains(t, errs, "no broker listens", "weirmq serve")
 }

@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 )
 
 func TestUndoingAPurge(t *testing.T) {
 	serveOperators(t, "--history", "7d", "--history-bodies", "!cards")
+	began := time.Now().UTC()
 	for n := range 3 {
 		run(t, exitOK, "", words(fmt.Sprintf("send orders order%d -H orderId=101%[1]d -H correlation-id=c%[1]d", n))...)
 	}
@@ -42,8 +44,13 @@ func TestUndoingAPurge(t *testing.T) {
 	shows(t, words("history cards"), "k=v (body not kept)")
 	out, refusal := run(t, exitFailed, "", words("replay cards -y")...)
 	contains(t, out+refusal, "does not have their bodies: 1 (ID:", "1 message could not be replayed")
-	shows(t, words("usage"), "the history takes 0 B in 0 files.")
-	shows(t, words("stats"), "\nHistory 0 B")
+	usage, _ := run(t, exitOK, "", "usage")
+	stats, _ := run(t, exitOK, "", "stats")
+	wanted := []string{"the history takes 0 B in 0 files.", "\nHistory   0 B"}
+	if now := time.Now().UTC(); now.Sub(began) >= time.Minute || now.Day() != began.Day() { // either ends the first file
+		wanted = []string{"the history takes ", "\nHistory   "}
+	}
+	contains(t, usage+stats, wanted...)
 
 	for _, empty := range []string{"--selector", "--event", "--to"} {
 		_, refusal = run(t, exitFailed, "", "replay", "orders", "-y", empty, "")

@@ -18,6 +18,7 @@ func TestSIGHUPReloadsAndKeepsTheOldIfTheFileIsBad(t *testing.T) {
 		s.log.await(t, logged)
 		run(t, exitOK, "", "send", "q", "x", "--user=ann", "--password=new")
 	}
-	hangUp(os.WriteFile(users, []byte("ann=new\n"), 0o600), "configuration reloaded")
+	// Written in place, the file could be seen empty by the broker's own watch.
+	hangUp(os.Rename(writeFile(t, "new.properties", "ann=new\n"), users), "configuration reloaded")
 	hangUp(os.Remove(users), "old settings stay in force")
 }
