@@ -157,7 +157,15 @@ func TestOptionsReachTheWire(t *testing.T) {
 	}
 }
 
+// awaitWarnings keeps a slow machine from passing for a store that will not tell.
+func awaitWarnings(t *testing.T) {
+	usual := warningsTimeout
+	warningsTimeout = time.Minute
+	t.Cleanup(func() { warningsTimeout = usual })
+}
+
 func TestWarnings(t *testing.T) {
+	awaitWarnings(t)
 	const expire, archive = "<Expiration><Days>7</Days></Expiration>", "<Transition><Days>7</Days><StorageClass>GLACIER</StorageClass></Transition>"
 	var rules strings.Builder
 	for _, rule := range [][4]string{
@@ -236,6 +244,7 @@ func TestRequestsSuitProxies(t *testing.T) {
 }
 
 func TestWarningsOfSuspendedVersioningAndKMS(t *testing.T) {
+	awaitWarnings(t)
 	encryption := func(algorithm string, bucketKey bool) string {
 		return fmt.Sprintf("<ServerSideEncryptionConfiguration><Rule><ApplyServerSideEncryptionByDefault><SSEAlgorithm>%s</SSEAlgorithm>"+
 			"</ApplyServerSideEncryptionByDefault><BucketKeyEnabled>%t</BucketKeyEnabled></Rule></ServerSideEncryptionConfiguration>", algorithm, bucketKey)

@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// warningsTimeout is short because advice is not worth a slow start.
-const warningsTimeout = 2 * time.Second
+// warningsTimeout is short because advice is not worth a slow start. Tests raise it.
+var warningsTimeout = 2 * time.Second
 
 // Warnings returns a sentence for each bucket setting that harms a broker:
 // versioning, KMS without a bucket key, and lifecycle rules that expire or archive
