@@ -34,13 +34,15 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/telemetry"
 	"github.com/weirmq/weirmq/broker/internal/wire"
+	"github.com/weirmq/weirmq/internal/pause"
 )
 
 // The steps of Close are bounded so that all fit in the 30 s that container platforms allow.
 const (
 	drainLimit    = 5 * time.Second
 	handOverLimit = 20 * time.Second
-	farewellLimit = 250 * time.Millisecond
+	farewellLimit = 3 * time.Second
+	hangUpLimit   = 250 * time.Millisecond
 )
 
 var errStopping = cluster.ErrStopping
@@ -146,7 +148,7 @@ func (b *Broker) stop() (err error) {
 	b.files.Unlock()
 	if b.node != nil {
 		b.log.Info("stopping", "drain_wait", b.options.DrainWait.String())
-		time.Sleep(b.options.DrainWait)
+		_ = pause.For(b.life, b.options.DrainWait)
 		err = b.handOver()
 	}
 	b.end()
@@ -184,7 +186,7 @@ func (b *Broker) handOver() error {
 	}
 	err := within(handOverLimit, b.node.Close)
 
-	// Connections get a moment to write their last answers. Those that never logged in use it up.
+	// Sessions write their last answers, and then connections get a moment to end. Those that never logged in use that up.
 	farewells, done := context.WithTimeout(context.Background(), farewellLimit)
 	defer done()
 	b.tasks.Go(func() {
@@ -194,7 +196,8 @@ func (b *Broker) handOver() error {
 		}
 		done()
 	})
-	<-farewells.Done()
+	b.hub.AwaitFarewells(farewells)
+	_ = pause.For(farewells, hangUpLimit)
 	if err != nil && !errors.Is(err, errStopping) {
 		return fmt.Errorf("the hand-over failed, so non-persistent messages may be lost: %w", err)
 	}

@@ -71,7 +71,8 @@ func TestProbesAndMetrics(t *testing.T) {
 }
 
 func TestItServesButIsNotReadyDuringTheDrainWait(t *testing.T) {
-	b, _ := mustStart(t, Options{DrainWait: 2 * time.Second})
+	b, _ := mustStart(t, Options{DrainWait: time.Hour})
+	defer b.end() // cuts the wait short
 	go b.Close()
 	eventually(t, "readiness to end", func() bool { return b.Ready() != nil })
 	contains(t, get(t, "http://"+b.HTTPAddr()+"/readyz"), "503", "stopping")

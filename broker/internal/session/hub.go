@@ -58,6 +58,7 @@ type Hub struct {
 	lastTag   Tag
 	draining  bool
 	emptied   chan struct{}
+	farewells []chan struct{} // as Session.told, of the sessions that Drain has ended
 
 	up         link.Uplink     // nil while there is no owner
 	generation uint64          // of the link
@@ -138,7 +139,12 @@ func (h *Hub) Drain(ctx context.Context) error {
 	h.mu.Lock()
 	h.draining = true
 	for _, id := range slices.Sorted(maps.Keys(h.sessions)) {
-		h.sessions[id].evict(errStopping)
+		s := h.sessions[id]
+		if s.told == nil && !s.connect.Quiet { // the API takes no outputs
+			s.told = make(chan struct{})
+			h.farewells = append(h.farewells, s.told)
+		}
+		s.evict(errStopping)
 	}
 	h.noteEmpty()
 	h.flush()
@@ -153,6 +159,20 @@ func (h *Hub) Drain(ctx context.Context) error {
 			s.end(nil)
 		}
 		return ctx.Err()
+	}
+}
+
+// AwaitFarewells follows Drain. It returns once the sessions' last outputs have been written, or the context ends.
+func (h *Hub) AwaitFarewells(ctx context.Context) {
+	h.mu.Lock()
+	farewells := h.farewells
+	h.mu.Unlock()
+	for _, told := range farewells {
+		select {
+		case <-told:
+		case <-ctx.Done():
+			return
+		}
 	}
 }
 

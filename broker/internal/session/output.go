@@ -85,6 +85,10 @@ func (s *Session) NextOrRest(batch []Output, wake func()) (_ []Output, resting b
 	for len(batch) == 0 {
 		if s.outputs.length == 0 {
 			if s.ended {
+				if s.told != nil {
+					close(s.told)
+					s.told = nil
+				}
 				return batch, false
 			}
 			if s.hub.flush(); wake != nil {

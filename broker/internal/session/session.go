@@ -45,6 +45,7 @@ type Session struct {
 	withheld  int // and what the protocol keeps from before
 	flushed   int // bytes that the shard has yet to hear are out of the window
 	farewell  *link.Error
+	told      chan struct{} // during a Drain, to be closed when the last output has been written
 }
 
 // Open starts a session. It costs the shard nothing until Connect, and must be closed.
