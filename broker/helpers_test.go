@@ -3,6 +3,7 @@ package broker
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -105,12 +106,13 @@ func eventually(t *testing.T, what string, holds func() bool) {
 	}
 }
 
+// writeFile replaces a file in one step, so that a broker that watches it never reads a part.
 func writeFile(t *testing.T, path, text string) string {
 	t.Helper()
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(t.TempDir(), path)
 	}
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+	if err := errors.Join(os.WriteFile(path+".new", []byte(text), 0o600), os.Rename(path+".new", path)); err != nil {
 		t.Fatal(err)
 	}
 	return path

@@ -64,6 +64,8 @@ func TestWhatIsGivenBackGoesToAnyLinkWithItsCount(t *testing.T) {
 	for i, state := range []codec.Value{codec.Released, codec.Encode(&codec.Modified{Failed: true}), nil, codec.Encode(&codec.Modified{Annotations: note})} {
 		c.Settle(got[i].id, state)
 	}
+	// The annotated message is stored anew, which a drain does not wait for, and a detach does.
+	c.detach(c.attach(amqpclient.To("q")), true)
 	again := c.expect(c.attach(from("q")), "released failed+ silent+ annotated")
 	equal(t, "annotations", again[3].Annotations, codec.Value(note))
 }

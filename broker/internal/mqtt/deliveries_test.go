@@ -58,6 +58,8 @@ func TestMessagesOfSeveralFiltersComeInTheOrderOfTheirPublishing(t *testing.T) {
 		writer.write(qos1 + counted("ab"[i%2:][:1]) + "\x00\x01" + fmt.Sprint(i))
 		writer.expect(puback + "\x00\x01")
 	}
+	// Any other session's flush could send the shard one subscription ahead of the other, which would then have fallen behind.
+	writer.leave()
 	for range 2 { // the second time as repeats
 		reader := resume(t, b, "reader")
 		for i := range 10 {
@@ -74,8 +76,10 @@ func TestAMessageExpiresWhileTheClientHasNoRoom(t *testing.T) {
 	for _, m := range [][]string{{"first"}, {"stale", fmt.Sprint("expires:", stale.UnixMilli())}, {"fresh"}} {
 		writer.Send([]byte(m[0]), 0, append(m[1:], "destination:/topic/t")...)
 	}
-	must(t, writer.Flush())
+	must(t, writer.Call(nil, "DISCONNECT"))
 	id := reader.take("\x00first")
+	reader.write(ping) // the pong comes once the other two wait for room
+	reader.expect(pong)
 	<-time.After(time.Until(stale) + time.Millisecond)
 	reader.write(puback + id)
 	reader.take("\x00fresh")

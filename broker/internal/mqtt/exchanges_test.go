@@ -153,8 +153,8 @@ func TestConnectorOptions(t *testing.T) {
 	c.write(puback + id)
 	c.take("b")
 
-	b = start(t, broker.Options{}, connector("mqtt://127.0.0.1:1883?transport.defaultKeepAlive=50&amp;transport.connectAttemptTimeout=1000"))
-	mute := dialBare(t, b)
+	b = start(t, broker.Options{}, connector("mqtt://127.0.0.1:1883?transport.defaultKeepAlive=50"))
 	resume(t, b, "silent").expect("")
-	mute.expect("")
+	b = start(t, broker.Options{}, connector("mqtt://127.0.0.1:1883?transport.connectAttemptTimeout=50"))
+	dialBare(t, b).expect("")
 }

@@ -194,8 +194,14 @@ func TestHeldSendStopsNoOtherDestination(t *testing.T) {
 	c, body := connect(t, b, "1.2"), "||"+strings.Repeat("x", 40<<10)
 	c.send("SEND|destination:full"+body, "SEND|destination:full"+body, "SEND|destination:full|receipt:held"+body)
 	c.call("SEND|destination:other")
-	drain(t, b, "/queue/full", body, body, body)
+	taker := connect(t, b, "1.2")
+	taker.send("SUBSCRIBE|id:s|destination:full")
+	for range 3 {
+		taker.expect("MESSAGE" + body)
+	}
+	taker.call("DISCONNECT")
 	c.expect("RECEIPT|receipt-id:held")
+	drain(t, b, "/queue/full") // only now, since its own message could pass the held one
 }
 
 func BenchmarkSendAndReceive(b *testing.B) {
