@@ -56,6 +56,7 @@ type host struct {
 	network   gate // shut, it swallows traffic without an error
 	bucket    gate
 	storeDown atomic.Bool
+	killed    atomic.Bool
 	sent      atomic.Int64 // bytes
 
 	mu      sync.Mutex
@@ -168,6 +169,7 @@ func (h *host) stop() {
 
 // kill lets nothing more out, as after kill -9.
 func (h *host) kill() {
+	h.killed.Store(true)
 	h.storeDown.Store(true)
 	_ = listener{h}.Close()
 	h.resetSockets()
@@ -235,7 +237,7 @@ func (h *host) carry(in net.Conn, to *host, out net.Conn) {
 		n, err := in.Read(buffer)
 		h.network.pass()
 		to.network.pass()
-		if err != nil {
+		if err != nil || h.killed.Load() {
 			return
 		}
 		h.sent.Add(int64(n))
