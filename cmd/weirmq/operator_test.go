@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -25,22 +24,6 @@ func shows(t *testing.T, args []string, parts ...string) {
 	t.Helper()
 	out, _ := run(t, exitOK, "", args...)
 	contains(t, strings.Join(strings.FieldsFunc(out, func(r rune) bool { return r == ' ' }), " "), parts...)
-}
-
-// awaitShown repeats a command until it prints a text.
-func awaitShown(t *testing.T, line, part string) {
-	t.Helper()
-	for ticks, giveUp := time.Tick(10*time.Millisecond), time.After(30*time.Second); ; {
-		out, _ := run(t, exitOK, "", words(line)...)
-		if strings.Contains(out, part) {
-			return
-		}
-		select {
-		case <-ticks:
-		case <-giveUp:
-			t.Fatalf("%s: still no %q in:\n%s", line, part, out)
-		}
-	}
 }
 
 // fails runs a command that must be refused with these words.
@@ -74,7 +57,6 @@ func TestFindingAMisroutedMessage(t *testing.T) {
 		<compositeQueue name="orders"><forwardTo><filteredDestination selector="total > 100" queue="large"/><queue physicalName="audit"/></forwardTo></compositeQueue>
 		</virtualDestinations></virtualDestinationInterceptor></destinationInterceptors></broker>`))
 	run(t, exitOK, "", words("send orders m -H total=500 -H correlation-id=order/17")...)
-	awaitShown(t, "trace order/17", "commit") // its span may follow the receipt
 	shows(t, words("trace order/17"), "accept queue://orders", "NOT TAKEN: composite, from queue://orders, selector total > 100", "commit queue://orders")
 	shows(t, words("trace"), "queue://orders", "order/17")
 	shows(t, words("explain orders -H total=500"), "reach 1 destination.", "total > 100 NOT TAKEN")

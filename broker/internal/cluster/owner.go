@@ -284,13 +284,13 @@ func (o *owner) act() {
 	for _, read := range effects.Reads {
 		o.journal.Read(read)
 	}
+	if len(effects.Facts) > 0 && o.node.opts.Facts != nil {
+		o.node.opts.Facts(effects.Facts) // first, so that whoever has an answer finds it in the trace
+	}
 	for instance, events := range effects.Events {
 		if to := o.channels[instance]; to != nil && to.resumed {
 			to.down(events)
 		}
-	}
-	if len(effects.Facts) > 0 && o.node.opts.Facts != nil {
-		o.node.opts.Facts(effects.Facts)
 	}
 	for _, notice := range effects.Notices {
 		if id := trace.TraceID(notice.TraceID); id.IsValid() {
