@@ -185,6 +185,7 @@ func (b *Broker) handOver() error {
 		b.log.Warn("some clients' requests were cut short, and stay unconfirmed", "waited", drainLimit.String())
 	}
 	err := within(handOverLimit, b.node.Close)
+	b.hub.AwaitAudit()
 
 	// Sessions write their last answers, and then connections get a moment to end. Those that never logged in use that up.
 	farewells, done := context.WithTimeout(context.Background(), farewellLimit)

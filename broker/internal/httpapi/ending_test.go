@@ -10,31 +10,18 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/session/sessiontest"
 	"github.com/weirmq/weirmq/segment"
 )
 
 // forgetfulHub has an owner that has closed each connection by the time of its acknowledgement.
 func forgetfulHub(t *testing.T) *session.Hub {
-	hub := session.NewHub(session.Options{Memory: 1 << 20, Config: config.Default})
-	commands := make(chan link.Commands, 100)
-	down := hub.Attach(1, func(batch link.Commands) { commands <- batch })
-	go func() {
-		for {
-			select {
-			case batch := <-commands:
-				for _, command := range batch.List {
-					result := link.Result{Seq: command.Head().Seq}
-					if _, isAck := command.(*link.Ack); isAck {
-						result.Err = link.Errorf(link.Unavailable, "the connection is closed")
-					}
-					down(link.Events{Epoch: 1, Results: []link.Result{result}})
-				}
-			case <-t.Context().Done():
-				return
-			}
+	return sessiontest.NewHub(t, session.Options{}, func(command link.Command) *link.Error {
+		if _, isAck := command.(*link.Ack); isAck {
+			return link.Errorf(link.Unavailable, "the connection is closed")
 		}
-	}()
-	return hub
+		return nil
+	})
 }
 
 func TestAVerdictThatCrossesAKickFindsTheLeaseEnded(t *testing.T) {

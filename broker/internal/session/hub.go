@@ -47,8 +47,9 @@ type Options struct {
 // Hub holds an instance's sessions and its end of the link. One lock guards
 // them all, so that a Resume describes one moment; nothing slow happens under it.
 type Hub struct {
-	options Options
-	logins  auth.Throttle
+	options  Options
+	logins   auth.Throttle
+	auditing sync.WaitGroup
 
 	mu        sync.Mutex
 	sessions  map[uint64]*Session

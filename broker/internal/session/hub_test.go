@@ -1,14 +1,41 @@
-package session
+package session_test
 
 import (
 	"context"
+	"errors"
+	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/config"
-	"github.com/weirmq/weirmq/broker/internal/link"
+	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/session/sessiontest"
+	"github.com/weirmq/weirmq/segment"
 )
+
+type slowLog struct{ strings.Builder }
+
+func (l *slowLog) Write(line []byte) (int, error) {
+	time.Sleep(time.Second)
+	return l.Builder.Write(line)
+}
+
+func TestAStopWaitsForTheAuditLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var log slowLog
+		h := sessiontest.NewHub(t, session.Options{Audit: slog.New(slog.NewTextHandler(&log, nil))}, nil)
+		s := h.Open()
+		connectErr := s.Connect(t.Context(), session.Login{})
+		_, deleteErr := s.Await(t.Context(), func(reply session.Reply) { s.Delete(segment.Destination{Kind: segment.Queue, Name: "q"}, reply) })
+		if err := errors.Join(connectErr, deleteErr, h.Drain(t.Context())); err != nil {
+			t.Fatal(err)
+		}
+		if h.AwaitAudit(); !strings.Contains(log.String(), "action=delete") {
+			t.Errorf("the log has %q", log.String())
+		}
+	})
+}
 
 func TestAStopWaitsUntilTheLastOutputIsWritten(t *testing.T) {
 	const limit = time.Minute
@@ -22,15 +49,9 @@ func TestAStopWaitsUntilTheLastOutputIsWritten(t *testing.T) {
 		{"the API", true, time.Hour, 0},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			h := NewHub(Options{Memory: 1 << 20, Config: config.Default})
-			var down link.Downlink
-			down = h.Attach(1, func(batch link.Commands) {
-				for _, command := range batch.List {
-					go down(link.Events{Epoch: 1, Results: []link.Result{{Seq: command.Head().Seq}}})
-				}
-			})
+			h := sessiontest.NewHub(t, session.Options{}, nil)
 			s := h.Open()
-			if err := s.Connect(t.Context(), Login{Quiet: tc.quiet}); err != nil {
+			if err := s.Connect(t.Context(), session.Login{Quiet: tc.quiet}); err != nil {
 				t.Fatal(err)
 			}
 			if err := h.Drain(t.Context()); err != nil {

@@ -38,13 +38,14 @@ type Conn struct {
 
 	session  atomic.Pointer[session.Session] // the latest
 	hungUp   atomic.Bool
+	pumping  chan struct{} // full while the protocol handles outputs
 	backstop *time.Timer   // ends a client that has not logged in, and that holds up a write
 	pumped   chan struct{} // closed after the session's last output; nil before Pump
 	gone     chan struct{} // closed at the end of the input; nil until that is being discarded
 }
 
 func newConn(ctx context.Context, socket net.Conn, options Options) *Conn {
-	c := &Conn{Options: options, socket: socket}
+	c := &Conn{Options: options, socket: socket, pumping: make(chan struct{}, 1)}
 	c.ctx, c.cancel = context.WithCancel(ctx)
 	c.In = NewReader(socket, c.beforeWait)
 	c.out = &writer{conn: socket, closed: c.closing, after: c.after}

@@ -11,30 +11,11 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/config"
-	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/session/sessiontest"
 )
 
-// agreeableHub returns a hub whose shard confirms everything.
-func agreeableHub(t *testing.T) *session.Hub {
-	hub := session.NewHub(session.Options{Memory: 1 << 20, Config: config.Default})
-	commands := make(chan link.Commands, 100)
-	down := hub.Attach(1, func(batch link.Commands) { commands <- batch })
-	go func() {
-		for {
-			select {
-			case batch := <-commands:
-				for _, command := range batch.List {
-					down(link.Events{Epoch: 1, Results: []link.Result{{Seq: command.Head().Seq}}})
-				}
-			case <-t.Context().Done():
-				return
-			}
-		}
-	}()
-	return hub
-}
+func agreeableHub(t *testing.T) *session.Hub { return sessiontest.NewHub(t, session.Options{}, nil) }
 
 // talk serves a client that says its piece and then listens to the end. It returns what that heard, and the log.
 func talk(t *testing.T, hub *session.Hub, p *Protocol, says string) (heard, logged string) {
@@ -106,6 +87,31 @@ func TestAPanicCostsOnlyItsConnection(t *testing.T) {
 			}
 		})
 	}
+}
+
+// A stopping broker waits only for Serve, and must be silent after that.
+func TestNoOutputIsHandledAfterServe(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, handled := make(chan struct{}), 0
+		talk(t, agreeableHub(t), loggedIn(t, func(c *Conn, s *session.Session) {
+			c.Pump(func([]session.Output) {
+				close(began)
+				time.Sleep(time.Second)
+				handled++
+			})
+			s.Emit("slow")
+			<-began
+			s.Emit("too late")
+			c.Abort()
+		}), "")
+		if handled != 1 {
+			t.Errorf("%d outputs were handled by the end", handled)
+		}
+		time.Sleep(time.Minute)
+		if handled != 1 {
+			t.Errorf("%d outputs were handled in all", handled)
+		}
+	})
 }
 
 func TestTheLoginDeadline(t *testing.T) {

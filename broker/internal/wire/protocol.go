@@ -22,9 +22,10 @@ type Protocol struct {
 // OpeningSize is how much every client says before it waits for an answer.
 const OpeningSize = 8
 
-// Serve serves one connection until it or the context ends, and closes it.
+// Serve serves one connection until it or the context ends, and closes it. None of its outputs is handled after that.
 func (p *Protocol) Serve(ctx context.Context, socket net.Conn, options Options) {
 	c := newConn(ctx, socket, options)
+	defer c.awaitPump()
 	defer c.Abort()
 	defer c.survive()
 	p.Converse(c)

@@ -56,7 +56,7 @@ func (p *pump) run() {
 		if p.streak >= busyBatches {
 			wake = nil
 		}
-		if batch, resting = p.session.NextOrRest(batch, wake); len(batch) == 0 || p.conn.ctx.Err() != nil {
+		if batch, resting = p.session.NextOrRest(batch, wake); len(batch) == 0 {
 			return
 		}
 		now := time.Now()
@@ -64,11 +64,30 @@ func (p *pump) run() {
 			p.streak = 0
 		}
 		p.last = now
-		if p.write(batch); batch[len(batch)-1].Fatal {
-			p.conn.HangUp()
+		if !p.handle(batch) {
+			return
 		}
 		if p.streak >= busyBatches && len(batch) == 1 && cap(batch) > keptOutputs {
 			batch = nil
 		}
 	}
+}
+
+// handle gives a batch to the protocol, unless the connection has been aborted.
+func (p *pump) handle(batch []session.Output) bool {
+	p.conn.pumping <- struct{}{}
+	defer func() { <-p.conn.pumping }()
+	if p.conn.ctx.Err() != nil {
+		return false
+	}
+	if p.write(batch); batch[len(batch)-1].Fatal {
+		p.conn.HangUp()
+	}
+	return true
+}
+
+// awaitPump follows Abort. It waits only for the batch in hand: the session's end takes an owner, and there may be none.
+func (c *Conn) awaitPump() {
+	c.pumping <- struct{}{}
+	<-c.pumping
 }
