@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirmq/weirmq/tools/bench/internal/load"
 	"github.com/weirmq/weirmq/tools/internal/payload"
+	"github.com/weirmq/weirmq/tools/internal/port"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
@@ -34,7 +35,7 @@ func (j jetStream) start(ctx context.Context, t *target) error {
 		}
 	}
 	var addr string
-	if err := rig.FreeAddrs(&addr); err != nil {
+	if err := port.Reserve(&addr); err != nil {
 		return err
 	}
 	sync := ""

@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/weirmq/weirmq/tools/internal/port"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
@@ -30,13 +31,13 @@ func findJMS() error { return errors.Join(rig.FindActiveMQ(), rig.FindJDK()) }
 
 func startJVM(ctx context.Context, dir string) (j jvm, err error) {
 	source := filepath.Join(dir, "JmsRemote.java")
-	if err := errors.Join(findJMS(), rig.FreeAddrs(&j.addr), os.MkdirAll(dir, 0o755), os.WriteFile(source, jmsRemoteSource, 0o644)); err != nil {
+	if err := errors.Join(findJMS(), port.Reserve(&j.addr), os.MkdirAll(dir, 0o755), os.WriteFile(source, jmsRemoteSource, 0o644)); err != nil {
 		return j, err
 	}
-	_, port, _ := strings.Cut(j.addr, ":")
+	_, number, _ := strings.Cut(j.addr, ":")
 	if j.Process, err = rig.Start(dir, nil, "java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m", "-cp", rig.JMSClassPath,
 		"-Dactivemq.idgenerator.hostname=localhost", "-Dactivemq.idgenerator.localport=1", // or the client looks up the host
-		source, port); err != nil {
+		source, number); err != nil {
 		return j, err
 	}
 	return j, j.Await(ctx, func(ctx context.Context) bool {

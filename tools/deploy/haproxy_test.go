@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirmq/weirmq/internal/amqp/codec"
 	"github.com/weirmq/weirmq/internal/stompclient"
+	"github.com/weirmq/weirmq/tools/internal/port"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 )
 
@@ -83,7 +84,7 @@ func startHAProxy(t *testing.T, instances []*rig.Broker) *rig.Broker {
 	t.Helper()
 	var front rig.Broker
 	var nameserver string
-	must(t, rig.FreeAddrs(&front.STOMP, &front.OpenWire, &front.AMQP, &front.MQTT, &front.HTTP, &nameserver))
+	must(t, port.Reserve(&front.STOMP, &front.OpenWire, &front.AMQP, &front.MQTT, &front.HTTP, &nameserver))
 	env := []string{"NAMESERVER=" + nameserver}
 	for i, b := range append([]*rig.Broker{&front}, instances...) {
 		suffix := strings.TrimSuffix(fmt.Sprint("_", i), "_0")

@@ -16,6 +16,7 @@ import (
 
 	"github.com/weirmq/weirmq/broker"
 	"github.com/weirmq/weirmq/internal/stompclient"
+	"github.com/weirmq/weirmq/tools/internal/port"
 	"github.com/weirmq/weirmq/tools/internal/relay"
 	"github.com/weirmq/weirmq/tools/internal/rig"
 )
@@ -244,7 +245,7 @@ func (p *pair) keepsJobsApart(t *testing.T, restart func(*testing.T)) {
 func (p *pair) refusesMistakes(t *testing.T) {
 	rig.Require(t, stomp(t, p.old).Call(nil, "SEND", "destination:/queue/open.a", "persistent:true"))
 	var nobody string
-	rig.Require(t, rig.FreeAddrs(&nobody))
+	rig.Require(t, port.Reserve(&nobody))
 	old, own := p.old.OpenWire, p.weirMQ.OpenWire
 	for _, tc := range []struct{ old, weirMQ, flag, want string }{
 		{nobody, own, "", "ActiveMQ at tcp://" + nobody + ": nothing listens there"},

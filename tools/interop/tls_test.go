@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"github.com/weirmq/weirmq/broker"
-	"github.com/weirmq/weirmq/tools/internal/rig"
+	"github.com/weirmq/weirmq/tools/internal/port"
 )
 
 const storePassword = "changeit"
@@ -33,7 +33,7 @@ func testTLS(t *testing.T, classes string) {
 		keytool(t, dir, fmt.Sprintf("-importcert -noprompt -alias %s -keystore trusted.ts -file %[1]s.der", name))
 	}
 	var open, strict string
-	if err := rig.FreeAddrs(&open, &strict); err != nil {
+	if err := port.Reserve(&open, &strict); err != nil {
 		t.Fatal(err)
 	}
 	config := filepath.Join(dir, "activemq.xml")

@@ -59,7 +59,7 @@ func faultFor(err error) *codec.Error {
 
 // inUse is for what the shard says of a subscription: the only request that makes no sense there is for one that has a consumer.
 func inUse(err error) error {
-	if refusal, ok := errors.AsType[*link.Error](err); ok && refusal.Code == link.Invalid {
+	if link.CodeOf(err) == link.Invalid {
 		return faultf(resourceLocked, "%v", err)
 	}
 	return err

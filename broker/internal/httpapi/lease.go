@@ -52,7 +52,7 @@ func (l *lease) settle(ctx context.Context, verdict string) error {
 		l.consumer.Ack(ack, reply)
 		l.session.Close(nil) // in the same batch, so that the client id is free by the time of the answer
 	})
-	if refusal, ok := errors.AsType[*link.Error](err); ok && refusal.Code == link.Unavailable {
+	if link.CodeOf(err) == link.Unavailable {
 		return errLeaseEnded // the owner had closed the session, and word of that was still on its way
 	}
 	return err

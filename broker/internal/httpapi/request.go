@@ -96,11 +96,7 @@ func refuse(w http.ResponseWriter, err error) {
 	}
 	var body bytes.Buffer
 	_ = encodeJSON(&body, problem{err.Error()}) // it has only a text
-	allowWriting(w, 0)
-	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(body.Len()))
-	w.WriteHeader(status)
-	_, _ = body.WriteTo(w) // nobody is left to tell
+	writeWhole(w, status, "application/json", body.Bytes())
 }
 
 func encodeJSON(w io.Writer, value any) error {
@@ -114,16 +110,20 @@ func allowWriting(w http.ResponseWriter, bytes int) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTime + time.Duration(bytes)*byteTime))
 }
 
+func writeWhole(w http.ResponseWriter, status int, contentType string, body []byte) {
+	allowWriting(w, len(body))
+	if status != http.StatusNoContent {
+		w.Header().Set("Content-Type", contentType)
+		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	}
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // nobody is left to tell
+}
+
 // write sends the whole response, and returns nil for its handler to return.
 func (r *request) write(status int, contentType string, body []byte) error {
-	allowWriting(r.w, len(body))
-	if status != http.StatusNoContent {
-		r.w.Header().Set("Content-Type", contentType)
-		r.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	}
 	r.answered = true
-	r.w.WriteHeader(status)
-	_, _ = r.w.Write(body) // nobody is left to tell
+	writeWhole(r.w, status, contentType, body)
 	return nil
 }
 

@@ -1,6 +1,9 @@
 package link
 
-import "fmt"
+import (
+	"errors"
+	"fmt"
+)
 
 // Code is the kind of a refusal. Each protocol turns it into what its clients expect.
 type Code uint8
@@ -29,6 +32,14 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Text }
+
+// CodeOf returns the code of a refusal, and 0 for any other error.
+func CodeOf(err error) Code {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		return refusal.Code
+	}
+	return 0
+}
 
 // Errorf makes an Error.
 func Errorf(code Code, format string, args ...any) *Error {

@@ -64,7 +64,7 @@ func (w *outputs) deliver(o *session.Output, now int64) {
 }
 
 func (w *outputs) report(o *session.Output) {
-	if w.client.faultTolerant && codeOf(o.Err) == link.Unavailable {
+	if w.client.faultTolerant && link.CodeOf(o.Err) == link.Unavailable {
 		// An error would reach the application. Without one, the client reconnects and repeats the request.
 		w.stopped = true
 		return

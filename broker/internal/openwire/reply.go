@@ -2,7 +2,6 @@ package openwire
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -60,7 +59,7 @@ func (r *reply) command(answer []byte, err error) object {
 		err = json.Unmarshal(answer, &prepared)
 	}
 	switch {
-	case r.repeated && codeOf(err) == link.BranchState:
+	case r.repeated && link.CodeOf(err) == link.BranchState:
 		err = nil
 	case slices.Contains(prepared, r.mayBePrepared):
 		r.vote = voteCommit
@@ -90,13 +89,6 @@ func (r *reply) command(answer []byte, err error) object {
 	return success
 }
 
-func codeOf(err error) link.Code {
-	if refusal, ok := errors.AsType[*link.Error](err); ok {
-		return refusal.Code
-	}
-	return 0
-}
-
 // The codes of XAException.
 const (
 	xaRolledBack    = 100
@@ -108,7 +100,7 @@ const (
 
 // exception uses javax names, which clients of the jakarta API translate, or else the coder does.
 func (r *reply) exception(err error) exception {
-	switch code := codeOf(err); {
+	switch code := link.CodeOf(err); {
 	case code == link.UnknownBranch:
 		return xaException(err, xaUnknownBranch)
 	case code == link.BranchState:

@@ -10,9 +10,9 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/weirmq/weirmq/broker/internal/config"
 	"github.com/weirmq/weirmq/broker/internal/link"
 	"github.com/weirmq/weirmq/broker/internal/session"
+	"github.com/weirmq/weirmq/broker/internal/session/sessiontest"
 	"github.com/weirmq/weirmq/broker/internal/stomp"
 	"github.com/weirmq/weirmq/broker/internal/wire"
 )
@@ -21,24 +21,13 @@ import (
 // confirms every command, but each send only when release is called. Its log
 // can be read once finish has returned.
 func piped(t *testing.T, log *bytes.Buffer) (c *client, release, finish func()) {
-	hub := session.NewHub(session.Options{Instance: "test", Config: config.Default, Memory: 1 << 30})
-	commands, released := make(chan link.Commands, 1000), make(chan struct{})
-	down := hub.Attach(1, func(batch link.Commands) { commands <- batch })
-	go func() {
-		for {
-			select {
-			case batch := <-commands:
-				for _, command := range batch.List {
-					if _, isSend := command.(*link.Send); isSend {
-						<-released
-					}
-					down(link.Events{Epoch: 1, Results: []link.Result{{Seq: command.Head().Seq}}})
-				}
-			case <-t.Context().Done():
-				return
-			}
+	released := make(chan struct{})
+	hub := sessiontest.NewHub(t, session.Options{Instance: "test", Memory: 1 << 30}, func(command link.Command) *link.Error {
+		if _, isSend := command.(*link.Send); isSend {
+			<-released
 		}
-	}()
+		return nil
+	})
 	server, conn := net.Pipe()
 	served := make(chan struct{})
 	go func() {

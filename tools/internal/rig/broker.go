@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirmq/weirmq/internal/stompclient"
 	"github.com/weirmq/weirmq/tools/internal/mqttclient"
+	"github.com/weirmq/weirmq/tools/internal/port"
 	"github.com/weirmq/weirmq/tools/internal/relay"
 )
 
@@ -48,7 +49,7 @@ type Options struct {
 // NewWeirMQ prepares an instance that runs in dir. Both paths must be absolute.
 func NewWeirMQ(binary, dir string, o Options) (*Broker, error) {
 	b := &Broker{dir: dir, env: append(o.Env[:len(o.Env):len(o.Env)], o.Store.Env...)}
-	if err := FreeAddrs(&b.STOMP, &b.OpenWire, &b.AMQP, &b.MQTT, &b.HTTP, &b.Peer); err != nil {
+	if err := port.Reserve(&b.STOMP, &b.OpenWire, &b.AMQP, &b.MQTT, &b.HTTP, &b.Peer); err != nil {
 		return nil, err
 	}
 	b.env = append(b.env, "WEIRMQ_AMQP="+b.AMQP, "WEIRMQ_MQTT="+b.MQTT) // not flags, which the last release would refuse
@@ -67,7 +68,7 @@ func NewActiveMQ(dir, policy string) (*Broker, error) { return newActiveMQ(dir, 
 
 func newActiveMQ(dir, policy, moreConnectors string) (*Broker, error) {
 	b := &Broker{dir: dir}
-	if err := errors.Join(FindActiveMQ(), FreeAddrs(&b.STOMP, &b.OpenWire)); err != nil {
+	if err := errors.Join(FindActiveMQ(), port.Reserve(&b.STOMP, &b.OpenWire)); err != nil {
 		return nil, err
 	}
 	config, err := writeConfig(dir, policy+fmt.Sprintf(`<transportConnectors>

@@ -7,6 +7,8 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
+
+	"github.com/weirmq/weirmq/tools/internal/port"
 )
 
 // NewMosquitto prepares Debian's mosquitto, with its data in dir and no bound on a subscriber's backlog.
@@ -14,7 +16,7 @@ func NewMosquitto(dir string) (*Broker, error) {
 	const program = "/usr/sbin/mosquitto"
 	b, config := &Broker{dir: dir}, filepath.Join(dir, "mosquitto.conf")
 	_, search := exec.LookPath(program)
-	if err := errors.Join(Missing(search, "mosquitto", "apt-get install --no-install-recommends mosquitto"), FreeAddrs(&b.MQTT)); err != nil {
+	if err := errors.Join(Missing(search, "mosquitto", "apt-get install --no-install-recommends mosquitto"), port.Reserve(&b.MQTT)); err != nil {
 		return nil, err
 	}
 	self, err := user.Current()
@@ -37,7 +39,7 @@ user %s
 func NewActiveMQWithMQTT(dir, policy string) (*Broker, error) {
 	lib := filepath.Join(dir, "lib")
 	var addr string
-	err := errors.Join(os.MkdirAll(lib, 0o755), FreeAddrs(&addr))
+	err := errors.Join(os.MkdirAll(lib, 0o755), port.Reserve(&addr))
 	for _, name := range []string{"mqtt-client.jar", "hawtdispatch.jar", "hawtdispatch-transport.jar"} {
 		jar, search := os.ReadFile(filepath.Join("/usr/share/java", name))
 		err = errors.Join(err, Missing(search, name, "apt-get install libmqtt-client-java"), os.WriteFile(filepath.Join(lib, name), jar, 0o644))

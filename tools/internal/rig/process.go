@@ -13,8 +13,6 @@ import (
 	"strings"
 	"syscall"
 	"time"
-
-	"github.com/weirmq/weirmq/tools/internal/port"
 )
 
 const (
@@ -111,6 +109,3 @@ func (p *Process) Explain(err error) error {
 	tail := strings.TrimSpace(string(log[max(0, len(log)-2000):]))
 	return errors.Join(fmt.Errorf("%s: %w; its log ends:\n%s", filepath.Base(p.cmd.Path), err, tail), readErr)
 }
-
-// FreeAddrs fills in distinct loopback addresses that nothing listens on, and that stay reserved.
-func FreeAddrs(addrs ...*string) error { return port.Reserve(addrs...) }

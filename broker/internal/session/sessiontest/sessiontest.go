@@ -2,6 +2,7 @@
 package sessiontest
 
 import (
+	"cmp"
 	"testing"
 
 	"github.com/weirmq/weirmq/broker/internal/config"
@@ -9,11 +10,11 @@ import (
 	"github.com/weirmq/weirmq/broker/internal/session"
 )
 
-// NewHub returns a hub whose owner confirms every command, unless refuse is set and gives a reason.
+// NewHub returns a hub whose owner confirms every command, unless refuse is set and gives a reason. It may also take its time.
 func NewHub(t *testing.T, options session.Options, refuse func(link.Command) *link.Error) *session.Hub {
-	options.Memory, options.Config = 1<<20, config.Default
+	options.Memory, options.Config = cmp.Or(options.Memory, 1<<20), config.Default
 	hub := session.NewHub(options)
-	commands := make(chan link.Commands, 100)
+	commands := make(chan link.Commands, 1000)
 	down := hub.Attach(1, func(batch link.Commands) { commands <- batch })
 	go func() {
 		for {
